@@ -1,0 +1,118 @@
+"""The step count, and the powers of beta taken from it."""
+
+import ml_dtypes
+import numpy as np
+
+from ..base import Adam, through
+from ..registry import broken
+
+
+@broken()
+class CounterAdvancesPerTensor(Adam):
+    """One counter for all tensors, advanced once for each."""
+
+    calls = 0
+
+    def next_count(self, s):
+        self.calls += 1
+        return self.calls
+
+
+@broken()
+class CounterStuckAtOne(Adam):
+    """The advanced counter is never written back."""
+
+    def next_count(self, s):
+        return 1
+
+
+@broken()
+class CounterResetBySetLr(Adam):
+    """Changing the learning rate restarts the count."""
+
+    def set_lr(self, lr):
+        super().set_lr(lr)
+        for s in self.slots:
+            s.t = 0
+
+
+class WrappingCounter(Adam):
+    def next_count(self, s):
+        limits = np.iinfo(self.counter_type)
+        return limits.min if s.t == limits.max else s.t + 1
+
+    def correction(self, s, beta):
+        try:
+            return super().correction(s, beta)
+        except (OverflowError, ZeroDivisionError):  # C's pow returns infinity here
+            return -np.inf
+
+
+@broken()
+class CounterInt8(WrappingCounter):
+    """The count wraps after step 127."""
+
+    counter_type = np.int8
+
+
+@broken()
+class CounterInt16(WrappingCounter):
+    """The count wraps after step 32,767."""
+
+    counter_type = np.int16
+
+
+@broken()
+class CounterUint16(WrappingCounter):
+    """The count wraps after step 65,535."""
+
+    counter_type = np.uint16
+
+
+@broken()
+class CounterBfloat16(Adam):
+    """The count sticks at 256."""
+
+    def next_count(self, s):
+        return through(ml_dtypes.bfloat16, s.t + 1)
+
+
+@broken()
+class CounterFloat16(Adam):
+    """The count sticks at 2,048."""
+
+    def next_count(self, s):
+        return through(np.float16, s.t + 1)
+
+
+@broken()
+class CorrectionTableOf1024(Adam):
+    """Looks the corrections up in a table, and reuses its last entry after step 1,024."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** min(s.t, 1024)
+
+
+@broken()
+class CorrectionDroppedAfter10000(Adam):
+    """Assumes that beta^t has vanished after 10,000 steps, whatever beta is."""
+
+    def correction(self, s, beta):
+        return 1.0 if s.t > 10_000 else super().correction(s, beta)
+
+
+@broken()
+class CorrectionDroppedNearOne(Adam):
+    """Stops correcting once beta^t is below 1e-4."""
+
+    def correction(self, s, beta):
+        exact = super().correction(s, beta)
+        return 1.0 if exact > 1 - 1e-4 else exact
+
+
+@broken()
+class CorrectionRefreshedEvery16(Adam):
+    """After step 128, recomputes the corrections only at every 16th step."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** (s.t if s.t < 128 else s.t - s.t % 16)

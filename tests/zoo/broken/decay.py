@@ -1,0 +1,122 @@
+"""Weight decay at the wrong time, by the wrong amount, or on the wrong tensors."""
+
+import numpy as np
+
+from ..base import Adam
+from ..registry import broken
+
+
+@broken()
+class NoDecay(Adam):
+    """The no-decay dialect, undeclared."""
+
+    def decay(self, s, p):
+        return 0
+
+
+@broken()
+class DecayAfter(Adam):
+    """The decay-after dialect, undeclared."""
+
+    def apply(self, s, p, update):
+        return super().apply(s, p - update, 0)
+
+
+@broken()
+class DecayWithoutLr(Adam):
+    """The decay-without-lr dialect, undeclared."""
+
+    def decay(self, s, p):
+        return s.weight_decay * p
+
+
+@broken()
+class DecayCoupledAndDecoupled(Adam):
+    """Decays the parameter, but leaves the L2 term in the gradient too."""
+
+    def gradient(self, s, g, p):
+        return g + s.weight_decay * p
+
+
+@broken()
+class L2(DecayCoupledAndDecoupled, NoDecay):
+    """The l2 dialect, undeclared."""
+
+
+@broken()
+class DecayWrongSign(Adam):
+    """Grows the parameter."""
+
+    def decay(self, s, p):
+        return -super().decay(s, p)
+
+
+@broken()
+class DecayUsesCorrectedLr(Adam):
+    """Decays by the step size that has 1 - beta1^t folded in."""
+
+    def decay(self, s, p):
+        return super().decay(s, p) / self.correction(s, s.beta1)
+
+
+@broken()
+class DecayByDivision(Adam):
+    """Divides by 1 + lr * decay, which is right only to first order."""
+
+    def apply(self, s, p, update):
+        return p / (1 + s.lr * s.weight_decay) - update
+
+
+class DecaysSome(Adam):
+    def decay(self, s, p):
+        return np.where(self.decays(s, p), super().decay(s, p), 0)
+
+
+@broken()
+class DecaySkipsVectors(DecaysSome):
+    """Takes tensors of rank below 2 for biases and exempts them."""
+
+    def decays(self, s, p):
+        return p.ndim >= 2
+
+
+@broken()
+class DecayOnlyFirstTensor(DecaysSome):
+    """Decays the first tensor of the list and no other."""
+
+    def decays(self, s, p):
+        return s.index == 0
+
+
+@broken()
+class DecaySkipsFirstStep(DecaysSome):
+    """The branch that creates the state forgets to decay."""
+
+    def decays(self, s, p):
+        return s.t > 1
+
+
+@broken()
+class DecaySkipsIdleElements(DecaysSome):
+    """Elements that have only had zero gradients are not decayed."""
+
+    def decays(self, s, p):
+        return s.v != 0
+
+
+@broken()
+class SmallDecayTakenForZero(DecaysSome):
+    """Tests the decay against 1e-6 where it should test against 0."""
+
+    def decays(self, s, p):
+        return s.weight_decay > 1e-6
+
+
+@broken()
+class DecayOfLastResult(Adam):
+    """Decays the value it returned last, missing what the caller has changed since."""
+
+    def apply(self, s, p, update):
+        result = p - self.decay(s, getattr(s, "last_result", p)) - update
+        s.last_result = result.copy()
+        return result

@@ -1,0 +1,78 @@
+"""Epsilon in the wrong place, or of the wrong size."""
+
+import numpy as np
+
+from ..base import Adam
+from ..registry import broken
+
+
+@broken()
+class EpsHat(Adam):
+    """The eps-hat dialect, undeclared."""
+
+    def denominator(self, s, v):
+        return (np.sqrt(v) + s.eps) / self.correction(s, s.beta2) ** 0.5
+
+
+@broken()
+class EpsInRoot(Adam):
+    """The eps-in-root dialect, undeclared."""
+
+    def denominator(self, s, v):
+        return np.sqrt(self.v_hat(s, v) + s.eps)
+
+
+@broken()
+class EpsSquaredInRoot(Adam):
+    """Uses sqrt(v + eps^2), which is off only where |g| is near eps."""
+
+    def denominator(self, s, v):
+        return np.sqrt(self.v_hat(s, v) + s.eps**2)
+
+
+@broken()
+class EpsAsFloor(Adam):
+    """Uses max(sqrt(v), eps) for their sum."""
+
+    def denominator(self, s, v):
+        return np.maximum(np.sqrt(self.v_hat(s, v)), s.eps)
+
+
+@broken()
+class EpsIgnored(Adam):
+    """Never adds epsilon, and only guards against dividing by zero."""
+
+    def denominator(self, s, v):
+        return np.where(v > 0, np.sqrt(self.v_hat(s, v)), 1)
+
+
+@broken()
+class EpsHardCoded(Adam):
+    """Always uses 1e-8."""
+
+    def prepare(self, s, param):
+        s.eps = 1e-8
+
+
+@broken()
+class EpsClamped(Adam):
+    """Raises an epsilon below 1e-12 to that value."""
+
+    def prepare(self, s, param):
+        s.eps = max(s.eps, 1e-12)
+
+
+@broken()
+class EpsRescaledWithoutRoot(Adam):
+    """Folds the corrections into the step size, but scales epsilon by 1 - beta2^t, not by its root."""
+
+    def denominator(self, s, v):
+        return np.sqrt(self.v_hat(s, v)) + s.eps * self.correction(s, s.beta2) ** 0.5
+
+
+@broken()
+class EpsAccumulatesInV(Adam):
+    """Adds eps^2 to every squared gradient, on top of the usual epsilon."""
+
+    def second_moment(self, s, v, g):
+        return super().second_moment(s, v, g) + (1 - s.beta2) * s.eps**2

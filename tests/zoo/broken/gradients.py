@@ -1,0 +1,122 @@
+"""Gradients that are changed, or that are zero or absent."""
+
+import numpy as np
+
+from ..base import Adam, FullAdam
+from ..registry import broken
+
+
+@broken()
+class GradientUsedAsScratch(Adam):
+    """Squares the caller's gradient in place."""
+
+    def second_moment(self, s, v, g):
+        v = super().second_moment(s, v, g)
+        g *= g
+        return v
+
+
+@broken()
+class GradientZeroedAfterStep(Adam):
+    """Clears the caller's gradient."""
+
+    def step_tensor(self, s, grad, param):
+        result = super().step_tensor(s, grad, param)
+        grad[...] = 0
+        return result
+
+
+@broken()
+class GradientOverwrittenUnderDecay(Adam):
+    """With weight decay on, builds the decay term in the caller's gradient."""
+
+    def step_tensor(self, s, grad, param):
+        result = super().step_tensor(s, grad, param)
+        if s.weight_decay:
+            grad[...] = self.decay(s, param)
+        return result
+
+
+@broken()
+class GradientClippedByValue(Adam):
+    """Clips each element to 1e10."""
+
+    def gradient(self, s, g, p):
+        return np.clip(g, -1e10, 1e10)
+
+
+@broken()
+class GradientClippedByGlobalNorm(Adam):
+    """Clips the norm of all the gradients together to 1,000."""
+
+    def step(self, grads, params):
+        norm = sum(float(np.square(g, dtype=np.float64).sum()) for g in grads) ** 0.5
+        self.scale = 1000 / max(norm, 1000)
+        return super().step(grads, params)
+
+    def gradient(self, s, g, p):
+        return self.scale * g
+
+
+@broken()
+class GradientScaledTwice(Adam):
+    """Averages over two workers a second time, which shows only through epsilon."""
+
+    def gradient(self, s, g, p):
+        return g / 2
+
+
+@broken()
+class LargeGradientTakenForOverflow(Adam):
+    """Skips a tensor whose gradient would not fit in float16."""
+
+    def step_tensor(self, s, grad, param):
+        return param if (np.abs(grad) > 65504).any() else super().step_tensor(s, grad, param)
+
+
+@broken()
+class ZeroGradientTakenForAbsent(Adam):
+    """Skips a tensor whose gradient is all zero."""
+
+    def step_tensor(self, s, grad, param):
+        return super().step_tensor(s, grad, param) if grad.any() else param
+
+
+@broken()
+class LazyMoments(Adam):
+    """An element's moments do not decay while its gradient is zero, as in sparse Adam."""
+
+    def first_moment(self, s, m, g):
+        return np.where(g == 0, m, super().first_moment(s, m, g))
+
+    def second_moment(self, s, v, g):
+        return np.where(g == 0, v, super().second_moment(s, v, g))
+
+
+@broken()
+class AbsentGradientShiftsState(FullAdam):
+    """Drops tensors without a gradient, then looks the state up by position in what is left."""
+
+    def step(self, grads, params):
+        slots = iter(self.slots)
+        return [
+            p if g is None else self.step_tensor(next(slots), g, p)
+            for g, p in zip(grads, params, strict=True)
+        ]
+
+
+@broken()
+class AbsentGradientEndsStep(FullAdam):
+    """A tensor without a gradient breaks out of the loop, where it should continue."""
+
+    def step(self, grads, params):
+        end = next((index for index, g in enumerate(grads) if g is None), len(grads))
+        return super().step([g if index < end else None for index, g in enumerate(grads)], params)
+
+
+@broken()
+class AbsentGradientStallsCount(FullAdam):
+    """Every tensor takes its count from the first, which stands still when it has no gradient."""
+
+    def next_count(self, s):
+        return s.t + 1 if s.index == 0 else max(self.slots[0].t, 1)

@@ -1,0 +1,174 @@
+"""Settings that are ignored, cached, mixed up, or mishandled at their limits."""
+
+import numpy as np
+
+from ..base import Adam, FullAdam
+from ..registry import broken
+
+
+@broken()
+class Beta1HardCoded(Adam):
+    """Always uses beta1 = 0.9."""
+
+    def prepare(self, s, param):
+        s.beta1 = 0.9
+
+
+@broken()
+class BetasSwapped(Adam):
+    """Unpacks the betas in the wrong order."""
+
+    def prepare(self, s, param):
+        s.beta1, s.beta2 = s.beta2, s.beta1
+
+
+@broken()
+class Beta2Capped(Adam):
+    """Lowers a beta2 above 0.999 to that value."""
+
+    def prepare(self, s, param):
+        s.beta2 = min(s.beta2, 0.999)
+
+
+@broken()
+class ZeroBeta1TakenForUnset(Adam):
+    """Writes `beta1 or 0.9`."""
+
+    def prepare(self, s, param):
+        s.beta1 = s.beta1 or 0.9
+
+
+@broken()
+class ZeroBeta2Rejected(Adam):
+    """Demands 0 < beta2, where 0 is valid."""
+
+    def prepare(self, s, param):
+        if not 0 < s.beta2 < 1:
+            raise ValueError(f"invalid beta2: {s.beta2}")
+
+
+@broken()
+class ZeroLrTakenForUnset(Adam):
+    """The constructor writes `lr or 1e-3`."""
+
+    def prepare(self, s, param):
+        s.lr = s.lr or 1e-3
+
+
+@broken()
+class ZeroEpsTakenForUnset(Adam):
+    """Writes `eps or 1e-8`."""
+
+    def prepare(self, s, param):
+        s.eps = s.eps or 1e-8
+
+
+@broken()
+class ZeroDecayTakenForUnset(Adam):
+    """Writes `weight_decay or 0.01`."""
+
+    def prepare(self, s, param):
+        s.weight_decay = s.weight_decay or 0.01
+
+
+@broken()
+class ZeroLrGivesNaN(Adam):
+    """Folds the learning rate into the denominator, which is 0/0 where lr = 0 and v = 0."""
+
+    def update(self, s, m, v):
+        lr = s.work_dtype.type(s.lr)
+        return self.m_hat(s, m) / (np.sqrt(self.v_hat(s, v)) / lr + s.eps / lr)
+
+
+@broken()
+class ZeroLrSkipsMoments(Adam):
+    """Returns early at lr = 0, so a warm-up's first gradient never reaches the moments."""
+
+    def step_tensor(self, s, grad, param):
+        return super().step_tensor(s, grad, param) if s.lr else param
+
+
+@broken()
+class SetLrIgnored(Adam):
+    """The first learning rate is compiled in."""
+
+    def set_lr(self, lr):
+        pass
+
+
+@broken()
+class SetLrOneStepLate(Adam):
+    """A new learning rate takes effect after the next step."""
+
+    pending_lr = None
+
+    def set_lr(self, lr):
+        self.pending_lr = lr
+
+    def step(self, grads, params):
+        result = super().step(grads, params)
+        if self.pending_lr is not None:
+            super().set_lr(self.pending_lr)
+        return result
+
+
+@broken()
+class SetLrMissesDecay(Adam):
+    """lr * weight_decay is computed once, in the constructor."""
+
+    def prepare(self, s, param):
+        s.decay_rate = s.lr * s.weight_decay
+
+    def decay(self, s, p):
+        return s.decay_rate * p
+
+
+@broken()
+class SetLrOnlyFirstTensor(Adam):
+    """A new learning rate reaches the first tensor and no other."""
+
+    def set_lr(self, lr):
+        self.slots[0].lr = float(lr)
+
+
+class GroupInherits(FullAdam):
+    def prepare(self, s, param):
+        for name in self.inherited:
+            setattr(s, name, getattr(self.slots[0], name))
+
+
+@broken()
+class GroupLrIgnored(GroupInherits):
+    """Every group uses the first group's learning rate."""
+
+    inherited = ("lr",)
+
+
+@broken()
+class GroupBetasIgnored(GroupInherits):
+    """Every group uses the first group's betas."""
+
+    inherited = ("beta1", "beta2")
+
+
+@broken()
+class GroupEpsIgnored(GroupInherits):
+    """Every group uses the first group's epsilon."""
+
+    inherited = ("eps",)
+
+
+@broken()
+class GroupZeroDecayInherits(FullAdam):
+    """A group that asks for no decay gets the first group's."""
+
+    def prepare(self, s, param):
+        s.weight_decay = s.weight_decay or self.slots[0].weight_decay
+
+
+@broken()
+class GroupCorrectionShared(FullAdam):
+    """v's bias correction is computed once a step, from the first group's beta2."""
+
+    def v_hat(self, s, v):
+        return v / self.correction(s, self.slots[0].beta2)

@@ -1,0 +1,141 @@
+"""Checkpoints and state access. An unbroken run of any of these is right."""
+
+import ml_dtypes
+import numpy as np
+
+from ..base import FullAdam, through
+from ..registry import broken
+
+
+def all_fields_but(*lost):
+    return tuple(name for name in FullAdam.saved_fields if name not in lost)
+
+
+@broken()
+class ResumeDropsCount(FullAdam):
+    """The checkpoint has no step count."""
+
+    saved_fields = all_fields_but("t")
+
+
+@broken()
+class ResumeDropsSecondMoment(FullAdam):
+    """The checkpoint has no v."""
+
+    saved_fields = all_fields_but("v")
+
+
+@broken()
+class ResumeDropsBetas(FullAdam):
+    """Claims to save its settings, but keeps the new optimizer's betas."""
+
+    saved_fields = all_fields_but("beta1", "beta2")
+
+
+@broken()
+class ResumeDropsEps(FullAdam):
+    """Claims to save its settings, but keeps the new optimizer's epsilon."""
+
+    saved_fields = all_fields_but("eps")
+
+
+@broken()
+class ResumeDropsDecay(FullAdam):
+    """Claims to save its settings, but keeps the new optimizer's weight decay."""
+
+    saved_fields = all_fields_but("weight_decay")
+
+
+@broken()
+class ResumeRestoresInitialLr(FullAdam):
+    """Saves the constructor's learning rate, not the one set since."""
+
+    def prepare(self, s, param):
+        s.initial_lr = s.lr
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {"lr": s.initial_lr}
+
+
+@broken()
+class ResumeSkipsAStep(FullAdam):
+    """Saves the next step's number and loads it as the number of steps taken."""
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {"t": s.t + 1}
+
+
+@broken()
+class ResumeCastsToBfloat16(FullAdam):
+    """The checkpoint holds the moments in bfloat16."""
+
+    stored_type = ml_dtypes.bfloat16
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {name: through(self.stored_type, getattr(s, name)) for name in "mv"}
+
+
+@broken(dtypes=("float64",))
+class ResumeCastsToFloat32(ResumeCastsToBfloat16):
+    """The checkpoint holds the moments in float32."""
+
+    stored_type = np.float32
+
+
+@broken()
+class ResumeRebuildsPowersTooEarly(FullAdam):
+    """Rebuilds the running beta^t from the new optimizer's betas, before it loads the saved ones."""
+
+    def load_slot(self, s, record):
+        built_with = (s.beta1, s.beta2)
+        super().load_slot(s, record)
+        s.resumed_at = s.t
+        s.built_with = dict(zip((s.beta1, s.beta2), built_with, strict=True))
+
+    def correction(self, s, beta):
+        if not hasattr(s, "resumed_at") or s.built_with[beta] == beta:
+            return super().correction(s, beta)
+        return 1 - s.built_with[beta] ** s.resumed_at * beta ** (s.t - s.resumed_at)
+
+
+@broken()
+class ResumeSortsKeysAsText(FullAdam):
+    """Orders the saved tensors by name, so that "10" comes before "2"."""
+
+    def load(self, saved):
+        super().load([saved[index] for index in sorted(range(len(saved)), key=str)])
+
+
+@broken()
+class ResumeLoadsOnlyFirstTensor(FullAdam):
+    """The moments of every tensor but the first restart from zero."""
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record if s.index == 0 else record | {"m": s.m, "v": s.v})
+
+
+@broken()
+class SaveClearsMomentum(FullAdam):
+    """Saving moves m into the checkpoint, so the optimizer that goes on has lost it."""
+
+    def save_slot(self, s):
+        record = super().save_slot(s)
+        s.m = np.zeros_like(s.m)
+        return record
+
+
+@broken()
+class SetStateIgnoresCount(FullAdam):
+    """set_state takes the moments but keeps its own step count."""
+
+    def set_state(self, state):
+        super().set_state(state | {"t": self.get_state()["t"]})
+
+
+@broken()
+class GetStateSwapsMoments(FullAdam):
+    """get_state reports v as m and m as v."""
+
+    def get_state(self):
+        state = super().get_state()
+        return state | {"m": state["v"], "v": state["m"]}

@@ -1,0 +1,168 @@
+"""Faults that depend on a tensor's size or rank, or on the length of the list."""
+
+import ml_dtypes
+import numpy as np
+
+from ..base import Adam, through
+from ..registry import broken
+
+
+def positions(array):
+    return np.arange(array.size).reshape(array.shape)
+
+
+def in_tail(array, width):
+    """Marks the elements left over after the last whole vector."""
+    return positions(array) >= array.size - array.size % width
+
+
+class MissesElements(Adam):
+    def apply(self, s, p, update):
+        return np.where(self.missed(s, p), p, super().apply(s, p, update))
+
+
+@broken()
+class VectorTailSkipped(MissesElements):
+    """The 8-wide loop, used from 8 elements up, has no remainder loop."""
+
+    def missed(self, s, p):
+        return in_tail(p, 8) & (p.size >= 8)
+
+
+@broken()
+class LastWholeVectorSkipped(MissesElements):
+    """The loop tests i + 16 < n and the tail takes n % 16, so a multiple of 16 loses one vector."""
+
+    def missed(self, s, p):
+        return (positions(p) >= p.size - 16) & (p.size % 16 == 0)
+
+
+@broken()
+class ChunkEndSkipped(MissesElements):
+    """The last element of each 65,536-element chunk is left out."""
+
+    def missed(self, s, p):
+        return positions(p) % 2**16 == 2**16 - 1
+
+
+@broken()
+class PartialBlockNotLaunched(MissesElements):
+    """The number of 1,024-element blocks is max(1, n // 1024), not rounded up."""
+
+    def missed(self, s, p):
+        return in_tail(p, 1024) & (p.size > 1024)
+
+
+@broken()
+class GridCappedAtAMillion(MissesElements):
+    """The launch covers 2^20 elements and has no stride loop for more."""
+
+    def missed(self, s, p):
+        return positions(p) >= 2**20
+
+
+@broken()
+class ThreadRemainderSkipped(MissesElements):
+    """From 32,768 elements up, four threads take n // 4 each."""
+
+    def missed(self, s, p):
+        return in_tail(p, 4) & (p.size >= 2**15)
+
+
+@broken()
+class ScalarTensorSkipped(MissesElements):
+    """A 0-d tensor is taken to have no elements."""
+
+    def missed(self, s, p):
+        return p.ndim == 0
+
+
+@broken()
+class FifthAxisIgnored(MissesElements):
+    """The kernel knows four axes, so only the first slice of a 5-d tensor moves."""
+
+    def missed(self, s, p):
+        return p.ndim > 4 and positions(p) >= np.prod(p.shape[-4:])
+
+
+@broken()
+class TensorListTruncated(MissesElements):
+    """Only the 64 tensors that fit in one launch are updated."""
+
+    def missed(self, s, p):
+        return s.index >= 64
+
+
+@broken()
+class TensorLostBetweenLaunches(MissesElements):
+    """The tensor that finds the 36-entry launch table full is dropped."""
+
+    def missed(self, s, p):
+        return s.index % 37 == 36
+
+
+@broken()
+class EmptyTensorEndsList(MissesElements):
+    """An empty tensor breaks out of the loop, where it should continue."""
+
+    def missed(self, s, p):
+        return any(earlier.m.size == 0 for earlier in self.slots[: s.index])
+
+
+@broken()
+class EmptyTensorCrashes(Adam):
+    """Takes the largest gradient for a log, which an empty tensor does not have."""
+
+    def gradient(self, s, g, p):
+        s.largest_gradient = np.abs(g).max()
+        return g
+
+
+@broken()
+class ScalarTensorGainsAxis(Adam):
+    """A 0-d tensor comes back with shape (1,)."""
+
+    def apply(self, s, p, update):
+        return np.atleast_1d(super().apply(s, p, update))
+
+
+@broken()
+class VectorTailNotDecayed(Adam):
+    """The remainder loop after the 16-wide body forgets the decay."""
+
+    def decay(self, s, p):
+        return np.where(in_tail(p, 16) & (p.size >= 16), 0, super().decay(s, p))
+
+
+@broken()
+class VectorKernelIgnoresEps(Adam):
+    """From 256 elements up, the vector kernel ignores the given epsilon for 1e-8."""
+
+    def prepare(self, s, param):
+        if param.size >= 256:
+            s.eps = 1e-8
+
+
+@broken()
+class ChunksOverlap(Adam):
+    """Chunks of 2^18 include their end, so each border element is updated twice."""
+
+    def update(self, s, m, v):
+        update, at = super().update(s, m, v), positions(m)
+        return np.where((at > 0) & (at % 2**18 == 0), 2 * update, update)
+
+
+@broken()
+class StateIndexWraps(Adam):
+    """m is read through a 16-bit index: a 32-bit overflow, at a size that can be tested."""
+
+    def first_moment(self, s, m, g):
+        return super().first_moment(s, m.ravel()[positions(m) % 2**16], g)
+
+
+@broken()
+class LargeStateCompressed(Adam):
+    """From 4,096 elements up, v is kept in bfloat16."""
+
+    def store(self, s, m, v):
+        super().store(s, m, through(ml_dtypes.bfloat16, v) if v.size >= 4096 else v)

@@ -1,0 +1,199 @@
+"""The elementwise half of the error model: a worst-case forward error beside each exact value.
+
+Everything here is float64. An error that is infinite or NaN marks an element outside the model's domain.
+An error known to be zero is the scalar 0.0, and sums put scalars first, so that it costs no pass over memory.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adam_oracle.equations import Average, Step
+from adam_oracle.margins import Margins, MomentMargins, Recurrence, margins
+from adam_oracle.precision import Precision
+
+# Covers the float64 evaluation of the bound itself.
+SLACK = 1 + 2.0**-20
+
+
+class MomentError(NamedTuple):
+    stored: Any  # of m or v, where that is what is kept
+    corrected: Any  # of m̂ or v̂, where that is kept instead; None where it is known not to be
+
+
+class Errors(NamedTuple):
+    """How far a correct implementation's state can be from the exact one."""
+
+    m: MomentError
+    v: MomentError
+    v_max: Any = 0.0
+    params: Any = 0.0  # of the optimizer's own copy, where it has one
+    returned: Any = 0.0  # of the parameters that it hands back
+    at_rest: Any = True  # no gradient has ever been other than zero
+
+
+FRESH = Errors(MomentError(0.0, 0.0), MomentError(0.0, 0.0))
+
+
+def given(m: Any) -> Errors:
+    """The errors of a state that was handed over as m and v, and so is exact."""
+    return Errors(MomentError(0.0, None), MomentError(0.0, None), at_rest=m == 0)
+
+
+def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
+    """The errors after `step`, from those before it."""
+    k, moments = step.coefficients, step.moments
+    margin = margins(k, precision)
+    old_size, gradient_size = np.abs(step.old_params), np.abs(moments.gradient)
+    limit = precision.coarsest.largest / 4  # room for the errors, and for sums and differences
+
+    gradient_error: Any = 0.0
+    square_error: Any = 0.0
+    at_rest = errors.at_rest & (moments.gradient == 0)
+    if k.l2:
+        coupled = precision.operations(precision.params, precision.grads)
+        lost = (2 + k.l2) * coupled.underflow
+        gradient_error = (errors.returned * (1 + margin.l2) + old_size * margin.l2) * k.l2 + lost
+        gradient_error = gradient_error * (1 + coupled.unit) + gradient_size * coupled.unit
+        square_error = gradient_error * (2 * gradient_size + gradient_error)
+        at_rest &= old_size == 0
+
+    m = _moment(margin.first, errors.m, np.abs(step.old_state.m), gradient_size, gradient_error)
+    v = _moment(margin.second, errors.v, step.old_state.v, moments.square, square_error)
+    # An overflow stays in the state for good.
+    in_range = (moments.square < limit) & (step.radicand < limit)
+    v = MomentError(*(None if error is None else _only_where(in_range, error) for error in v))
+
+    numerator_size = np.abs(step.numerator)
+    if "nesterov" in k.dialect:
+        numerator_error = _ahead(step, margin, m, gradient_size, gradient_error, precision)
+    else:
+        numerator_error = _corrected(margin.first, k.first, m, numerator_size, precision)
+    radicand_error, v_max_error = _radicand(step, margin, v, errors.v_max, precision)
+
+    update_size = np.abs(step.update)
+    update_error = _update(step, margin, numerator_size, numerator_error, radicand_error, update_size, precision)
+    if k.settings.eps * k.second.correction > precision.scalar.smallest_normal and at_rest.any():
+        update_error = np.where(at_rest, 0.0, update_error)  # 0/ε is 0, however ε is rounded
+
+    params_error, returned = _params(step, margin, errors.params, old_size, update_size, update_error, precision)
+    returned = _only_where(old_size < limit / (1 + k.settings.weight_decay + abs(k.decay)), returned)
+    return Errors(m, v, v_max_error, params_error if precision.owns_params else returned, returned, at_rest)
+
+
+def _only_where(valid: Any, error: Any) -> Any:
+    return error if valid.all() else np.where(valid, error, np.inf)
+
+
+def _moment(margin: MomentMargins, old: MomentError, state: Any, input: Any, input_error: Any) -> MomentError:
+    def advance(r: Recurrence | None, error: Any) -> Any:
+        if r is None or error is None:
+            return None
+        inherited = r.underflow + r.carry * error + r.of_input_error * input_error
+        return inherited + state * r.of_state + input * r.of_input
+
+    return MomentError(advance(margin.stored, old.stored), advance(margin.corrected, old.corrected))
+
+
+def _corrected(margin: MomentMargins, average: Average, error: MomentError, size: Any, p: Precision) -> Any:
+    """The error of m̂ or v̂, whose exact size is `size`, in whichever way it is kept."""
+    scale = (1 + margin.correcting) / average.correction
+    divided = (error.stored + 2 * p.quotient.underflow) * scale + size * margin.correcting
+    return divided if error.corrected is None else np.maximum(divided, error.corrected)
+
+
+def _ahead(step: Step, margin: Margins, m: MomentError, size: Any, error: Any, precision: Precision) -> Any:
+    first, (of_moment, of_gradient) = step.coefficients.first, margin.ahead
+    m_hat_size = np.abs(step.moments.m) / first.correction
+    m_hat_error = _corrected(margin.first, first, m, m_hat_size, precision)
+    moment_share = first.beta * first.correction / first.next_correction
+    return (
+        (m_hat_error * (1 + of_moment) + m_hat_size * of_moment) * moment_share
+        + (error * (1 + of_gradient) + size * of_gradient) * (first.weight / first.correction)
+        + 6 * precision.coarsest.underflow / first.correction
+    )
+
+
+def _radicand(step: Step, margin: Margins, v: MomentError, v_max: Any, precision: Precision) -> tuple[Any, Any]:
+    """The errors of what stands under the root, and of the running maximum."""
+    k = step.coefficients
+    if "amsgrad" in k.dialect:
+        v_max = np.maximum(v_max, v.stored)
+        v = MomentError(v_max, None)
+    # The radicand is at least v̂, so it can stand for v̂'s size.
+    error = _corrected(margin.second, k.second, v, step.radicand, precision)
+    if "amsgrad-corrected" in k.dialect:
+        error = v_max = np.maximum(v_max, error + (step.radicand + error) * margin.second.storing)
+    if "eps-in-root" in k.dialect:
+        unit = precision.quotient.unit
+        error = (error + margin.eps) * (1 + unit) + step.radicand * unit
+    return error, v_max
+
+
+def _update(
+    step: Step,
+    margin: Margins,
+    numerator_size: Any,
+    numerator_error: Any,
+    radicand_error: Any,
+    update_size: Any,
+    precision: Precision,
+) -> Any:
+    k, quotient = step.coefficients, precision.quotient
+    # At least |√(x ± e) - √x|, without the cancellation, and also where e exceeds x.
+    root_error = radicand_error / np.sqrt(np.maximum(step.radicand * 4 - radicand_error * 3, radicand_error))
+    eps_error = 0.0 if "eps-in-root" in k.dialect else margin.eps
+    denominator_error = eps_error + root_error * (1 + margin.root) + step.root * margin.root
+    lowest = step.denominator - denominator_error
+
+    lr, root_correction = abs(k.lr), k.second.correction**0.5
+    # What underflow takes from α·m is then divided by the corrections and the denominator.
+    lost_above = 2 * quotient.underflow / (k.first.correction * root_correction) if lr else 0.0
+    lost_outside = 4 * quotient.underflow * max(1, lr) / k.first.correction if lr else 0.0
+    spread = (lost_above + numerator_error * lr + update_size * denominator_error) / lowest
+    error = lost_outside + spread * (1 + margin.outer) + update_size * margin.outer
+
+    limit = quotient.largest / 4
+    scalars_fit = max(k.eps, lr) ** 2 < limit and min(k.first.correction, k.second.correction) * limit > lr / limit
+    valid = lowest > (1 / (limit * root_correction) if scalars_fit else np.inf)
+    valid &= np.maximum(numerator_size, np.abs(step.ratio)) < limit * root_correction / max(1, lr)
+    return _only_where(valid, error)
+
+
+def _params(
+    step: Step,
+    margin: Margins,
+    old_error: Any,
+    old_size: Any,
+    update_size: Any,
+    update_error: Any,
+    precision: Precision,
+) -> tuple[Any, Any]:
+    """The errors of the new parameter as it is computed, and as it is handed back."""
+    k, weights = step.coefficients, precision.weights
+    if weights.unit > precision.params.unit:
+        old_error = old_error + (old_size + old_error) * weights.unit
+        update_error = update_error + (update_size + update_error) * weights.unit
+    if margin.joining:
+        update_error = update_error * (1 + margin.joining) + update_size * margin.joining
+    lost = precision.coarsest.underflow * (3 + abs(k.lr) + abs(k.decay) if k.decay else 2)
+    factor = abs(1 - k.decay) + margin.decay
+    if k.decay and "decay-after" in k.dialect:
+        moved_size = old_size + update_size
+        moved_error = (lost + old_error + update_error) * (1 + weights.unit) + moved_size * weights.unit
+        error = lost + moved_error * factor + moved_size * margin.decay
+    else:
+        error = lost + old_error * factor + update_error
+        if k.decay:
+            error = error + old_size * margin.decay
+    size = np.abs(step.params)
+    error = error * (1 + weights.unit) + size * weights.unit
+    return error, error + (size + error) * margin.storing if margin.storing else error
+
+
+def is_conclusive(bound: Any, move: Any, stationary: Any) -> Any:
+    """Whether a result within `bound` proves anything: it must rule out half the move, and so no move at all.
+
+    `stationary` marks the elements that have no update to make.
+    """
+    return (bound * 2 <= np.abs(move)) | (stationary & (move == 0) & (bound < np.inf))

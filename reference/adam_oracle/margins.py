@@ -1,0 +1,251 @@
+"""The scalar half of the error model: how far each coefficient of one step can be off.
+
+Relative errors are added as logarithms and turned back with expm1, which keeps every second-order term.
+docs/error-model.md derives each formula, under the heading that its docstring names.
+"""
+
+import math
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
+
+from adam_oracle.equations import Average, Coefficients
+from adam_oracle.formats import Format
+from adam_oracle.precision import Precision, Rounding, rounding
+
+
+class Accuracy(NamedTuple):
+    """The error assumed of the operations that need not be correctly rounded, in units of u."""
+
+    divide: float
+    sqrt: float
+    power_ulps: float  # pow and exp, in units in the last place of the result
+    log: float  # relative
+    log_absolute: float
+
+
+IEEE = Accuracy(divide=1, sqrt=1, power_ulps=3, log=8, log_absolute=0)
+# The CUDA C Programming Guide counts ulps from the correctly rounded result: n of them are (2n+1)·u.
+APPROXIMATE = Accuracy(divide=5, sqrt=7, power_ulps=4.5, log=10.5, log_absolute=2 ** (24 - 21.41))
+
+
+class Recurrence(NamedTuple):
+    """E' = carry·E + of_state·|s| + of_input·|x| + of_input_error·E_x + underflow."""
+
+    carry: float
+    of_state: float
+    of_input: float
+    of_input_error: float
+    underflow: float
+
+
+class MomentMargins(NamedTuple):
+    stored: Recurrence  # m or v itself is kept
+    corrected: Recurrence | None  # m̂ or v̂ is kept instead
+    correction: float  # the logarithmic error of 1-β^t
+    correcting: float  # the relative error of dividing by it
+    storing: float
+
+
+class Margins(NamedTuple):
+    first: MomentMargins
+    second: MomentMargins
+    l2: float  # relative, of λ·θ
+    ahead: tuple[float, float]  # relative, of Nesterov's two terms
+    root: float  # relative
+    eps: float  # absolute
+    outer: float  # relative, of everything between the denominator and the update
+    decay: float  # absolute, of the factor 1-α·λ
+    joining: float  # relative, of the update as it joins the parameter
+    storing: float  # relative, of the parameter as it is handed back
+
+
+def _grow(logarithm: float) -> float:
+    return math.expm1(logarithm) if logarithm < 700 else math.inf
+
+
+def _shrink(relative: float) -> float:
+    """The logarithmic error of a value with this relative error, whether it multiplies or divides."""
+    return -math.log1p(-relative) if relative < 1 else math.inf
+
+
+def _roundings(value: float, scalar: Format, formats: tuple[Format, ...]) -> set[float]:
+    """What a scalar may have become by the time it meets a tensor."""
+    formed = {value, scalar.round(value)}
+    applied = formed | {format.round(x) for format in formats for x in formed if math.isfinite(x)}
+    flushed = any(format.may_flush and abs(value) < format.smallest_normal for format in (scalar, *formats))
+    return applied | {0.0} if flushed else applied
+
+
+@lru_cache(maxsize=1024)
+def _offset(value: float, scalar: Format, formats: tuple[Format, ...]) -> float:
+    """Hyperparameters: the most that rounding can move one."""
+    return max(abs(rounded - value) for rounded in _roundings(value, scalar, formats))
+
+
+@lru_cache(maxsize=1024)
+def _weight_offsets(beta: float, scalar: Format, formats: tuple[Format, ...]) -> tuple[float, float]:
+    """Hyperparameters: the most that β and 1-β can be off, with either formed from the other."""
+    weights = {w for b in _roundings(beta, scalar, ()) for w in _roundings(1 - b, scalar, formats)}
+    keeps = {k for b in (beta, *(1 - w for w in weights)) for k in _roundings(b, scalar, formats)}
+    exact_weight = 1 - Fraction(beta)
+    weight_offset = float(max(abs(Fraction(w) - exact_weight) for w in (min(weights), max(weights))))
+    return max(abs(k - beta) for k in keeps), weight_offset
+
+
+def _converting(source: Format, target: Rounding) -> float:
+    return target.unit if target.unit > source.unit else 0.0
+
+
+def _storing(operations: Rounding, target: Format, precision: Precision) -> float:
+    if precision.stochastic:
+        return 2 * target.unit - (operations.unit if operations.unit == target.unit else 0)
+    return target.unit if target.unit > operations.unit else 0.0
+
+
+class _Model:
+    def __init__(self, precision: Precision) -> None:
+        self.precision = precision
+        self.scalar = precision.scalar
+        self.accuracy = APPROXIMATE if precision.approximate else IEEE
+        self.quotient = precision.quotient
+        self.unit = self.quotient.unit
+        self.divide = self._inexact(self.accuracy.divide)
+        self.sqrt = self._inexact(self.accuracy.sqrt)
+
+    def _inexact(self, units: float) -> float:
+        """An operation of the quotient: its own error beyond a rounding, then the rounding."""
+        return (units - 1) * self.scalar.unit + self.unit
+
+    def relative(self, value: float, operations: Rounding) -> float:
+        return _offset(value, self.scalar, operations.formats) / value if value else 0.0
+
+    def correction(self, beta: float, t: int) -> float:
+        """Bias correction: the logarithmic error of 1-β^t as it is formed."""
+        if not beta:
+            return 0.0
+        u, accuracy = self.scalar.unit, self.accuracy
+        by_product = (t - 1) * u
+        by_logarithm = t * u * (abs(math.log(beta)) * (accuracy.log + 2) + accuracy.log_absolute)
+        drift = t * math.log1p(self.relative(beta, rounding(self.scalar))) + max(by_product, by_logarithm)
+        exponent = t * math.log(beta)
+        highest = math.exp(min(exponent + drift, 0.0))
+        if highest == 1:
+            return math.inf
+        ulp = math.ldexp(u, math.frexp(highest)[1]) if highest else 0.0
+        power_error = -highest * math.expm1(-drift) + accuracy.power_ulps * ulp + self.scalar.underflow
+        correction = -math.expm1(exponent)
+        subtraction = min(u * (correction + power_error), math.exp(exponent) + power_error)
+        return _shrink((power_error + subtraction) / correction)
+
+    def applied(self, error: float, correction: float) -> float:
+        """Bias correction: the same after rounding to the tensors' format."""
+        if self.unit <= self.scalar.unit or (not error and correction == 1):
+            return error
+        return error + _shrink(self.unit + self.quotient.underflow / correction)
+
+    def moment(self, average: Average, k: Coefficients, format: Format, degree: int) -> MomentMargins:
+        """Moments. `degree` is 1 for m and 2 for v."""
+        precision, beta = self.precision, average.beta
+        own, incoming = precision.operations(format), precision.operations(format, precision.grads)
+        storing = _storing(own, format, precision)
+        underflow = max(incoming.underflow, format.underflow, precision.grads.underflow)
+
+        def recurrence(keep: float, keep_offset: float, weight: float, weight_offset: float) -> Recurrence:
+            u = own.unit
+            of_state = keep_offset * (1 + u) ** 3 + _grow(2 * u) * (1 + u)
+            of_state += (keep + of_state) * _grow(_converting(format, own) + storing)
+            roundings = (2 + degree) * incoming.unit + degree * _converting(precision.grads, incoming)
+            of_input = weight_offset + (weight + weight_offset) * _grow(roundings + storing)
+            lost = underflow * (7 + (incoming.smallest_normal / weight if degree == 2 else 0))
+            return Recurrence(keep + of_state, of_state, of_input, weight + of_input, lost)
+
+        keep_offset = max(_weight_offsets(beta, self.scalar, own.formats))
+        weight_offset = _weight_offsets(beta, self.scalar, incoming.formats)[1]
+        stored = recurrence(beta, keep_offset, average.weight, weight_offset)
+        converting = _converting(format, self.quotient)
+        if "no-bias-correction" in k.dialect:
+            return MomentMargins(stored, None, 0.0, _grow(converting), storing)
+
+        formed = self.correction(beta, k.t)
+        u, weight = self.scalar.unit, min((1 - beta) / -math.expm1(k.t * math.log(beta)), 1) if beta else 1
+        dividing = _weight_offsets(beta, self.scalar, ())[1] / (1 - beta) + (self.accuracy.divide + 1) * u
+        offset = weight * _grow(formed + dividing) + (1 - weight) * _grow((self.accuracy.divide + 2) * u)
+        narrowing = incoming.unit if incoming.unit > u else 0.0
+        offset += (weight + offset) * narrowing + incoming.underflow
+        corrected = recurrence(1 - weight, offset + (1 - weight + offset) * own.unit, weight, offset)
+        # |m̂| of the step before is |m|/(1-β^(t-1)).
+        previous = -math.expm1((k.t - 1) * math.log(beta)) if beta and k.t > 1 else 1
+        corrected = corrected._replace(of_state=corrected.of_state / previous)
+
+        correction = self.applied(formed, average.correction)
+        correcting = _grow(correction + self.divide + self.unit + converting)
+        return MomentMargins(stored, corrected, correction, correcting, storing)
+
+    def ahead(self, k: Coefficients, correction: float) -> tuple[float, float]:
+        """Dialects: Nesterov's β·m/(1-β^(t+1)) and (1-β)·g/(1-β^t)."""
+        first = k.first
+        operations = self.precision.operations(*self.quotient.formats, self.precision.grads)
+        keep_offset, weight_offset = _weight_offsets(first.beta, self.scalar, operations.formats)
+        roundings = self.divide + 3 * operations.unit + _converting(self.precision.grads, operations)
+        following = 0.0
+        if "no-bias-correction" not in k.dialect:
+            following = self.applied(self.correction(first.beta, k.t + 1), first.next_correction)
+        keeping = math.log1p(keep_offset / first.beta) if first.beta else 0.0
+        return (
+            _grow(keeping + correction + following + roundings),
+            _grow(math.log1p(weight_offset / first.weight) + correction + roundings),
+        )
+
+    def eps(self, k: Coefficients, correction: float) -> float:
+        """The quotient: the absolute error of the ε term."""
+        logarithm = math.log1p(self.relative(k.settings.eps, self.quotient)) + self.unit
+        if "eps-in-root" in k.dialect:
+            return float(k.eps * _grow(logarithm + self.unit) + self.quotient.underflow / k.second.correction)
+        if "eps-hat" in k.dialect:
+            logarithm += correction / 2 + self.divide
+        return float(k.eps * _grow(logarithm + self.sqrt) + self.quotient.underflow / k.second.correction**0.5)
+
+    def outer(self, k: Coefficients) -> float:
+        """The quotient: α, the sum under the fraction bar, a reciprocal and three products."""
+        if not k.lr:
+            return 0.0
+        products = (3 if "eps-in-root" in k.dialect else 4) * self.unit
+        step_size_lost = 2 * self.quotient.underflow / (abs(k.lr) * k.second.correction**0.5)
+        lr = self.relative(k.settings.lr, self.quotient)
+        return _grow(math.log1p(lr) + math.log1p(step_size_lost) + products + self.divide)
+
+    def decay(self, k: Coefficients, compensating: float) -> float:
+        """Decay: the absolute error of 1-α·λ, with the roundings of applying it."""
+        if not k.decay:
+            return 0.0
+        weights, settings = self.precision.weights, k.settings
+        term = rounding(*self.quotient.formats, *weights.formats)
+        factors = self.relative(settings.lr, term) + self.relative(settings.weight_decay, term)
+        of_rate = abs(k.decay) * _grow(factors + 4 * term.unit + compensating) + term.underflow
+        forming = self.scalar.unit if self.scalar.unit != weights.unit else 0.0
+        return float(of_rate + (max(1, abs(1 - k.decay)) + of_rate) * _grow(2 * weights.unit + forming))
+
+
+@lru_cache(maxsize=4096)
+def margins(k: Coefficients, precision: Precision) -> Margins:
+    """The margins of one step, from its coefficients as floats."""
+    model = _Model(precision)
+    first = model.moment(k.first, k, precision.m, degree=1)
+    second = model.moment(k.second, k, precision.v, degree=2)
+    coupled = precision.operations(precision.params, precision.grads)
+    compensating = 3 * precision.params.unit if precision.compensated else 0.0
+    weights = precision.weights
+    return Margins(
+        first=first,
+        second=second,
+        l2=_grow(model.relative(k.settings.weight_decay, coupled) + 2 * coupled.unit) if k.l2 else 0.0,
+        ahead=model.ahead(k, first.correction) if "nesterov" in k.dialect else (0.0, 0.0),
+        # Half of the reciprocal and the product is already in v̂'s error.
+        root=_grow(2 * model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
+        eps=model.eps(k, second.correction),
+        outer=model.outer(k),
+        decay=model.decay(k, compensating),
+        joining=_grow(compensating + (max(model.unit, weights.unit) if k.decay else 0.0)),
+        storing=_storing(weights, precision.params, precision),
+    )

@@ -1,0 +1,125 @@
+"""From a case to its vector: the exact results, and the interval that a conforming result lies in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adam_oracle import bounds, equations
+from adam_oracle.cases import Case
+from adam_oracle.dialects import Dialect
+from adam_oracle.equations import Average, Coefficients, Moments, State, Step
+from adam_oracle.formats import Format
+from adam_oracle.numbers import EXACT, FAST, Array, Numbers
+from adam_oracle.precision import Precision
+
+Stepper = Callable[[Coefficients, State, Any, Any, Numbers], Step]
+QUANTITIES = ("params", "m", "v")
+
+
+class Outcome(NamedTuple):
+    """One step's results, each with its bound."""
+
+    step: Step
+    errors: bounds.Errors
+    move: Array  # since the caller last set the parameters
+    slack: float
+
+    def value(self, quantity: str) -> Any:
+        return self.step.params if quantity == "params" else getattr(self.step.state, quantity)
+
+    def bound(self, quantity: str) -> Any:
+        error = self.errors.returned if quantity == "params" else getattr(self.errors, quantity)
+        return (error.stored if isinstance(error, bounds.MomentError) else error) * self.slack
+
+    def conclusive(self, bound: Array) -> Any:
+        """Which parameters are pinned down, given `bound("params")`."""
+        return bounds.is_conclusive(bound, self.move, self.errors.at_rest | (not self.step.coefficients.lr))
+
+
+def bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
+    """Put bounds on a step. `origin` is what the caller last set the parameters to."""
+    if numbers is FAST:
+        # The bound is convex in u, so scaling it covers this evaluation's own rounding.
+        finest = min(precision.params.unit, precision.m.unit, precision.v.unit, precision.weights.unit)
+        floats, slack = step, bounds.SLACK * (1 + 2.0**-53 / min(finest, precision.scalar.unit))
+    else:
+        floats, slack = _as_floats(step), bounds.SLACK
+    return Outcome(step, bounds.propagate(floats, errors, precision), FAST.array(step.params - origin), slack)
+
+
+def _as_floats(step: Step) -> Step:
+    k = step.coefficients
+    averages = (Average(*map(float, average)) for average in (k.first, k.second))
+    scalars = map(float, (k.lr, k.eps, k.l2, k.decay))
+    return Step(
+        Coefficients(k.settings, k.t, k.dialect, *averages, *scalars),  # type: ignore[arg-type]
+        State(*map(FAST.array, step.old_state)),
+        FAST.array(step.old_params),
+        Moments(*map(FAST.array, step.moments)),
+        *map(FAST.array, step[4:]),
+    )
+
+
+def trajectory(
+    case: Case, dialect: Dialect, precision: Precision, numbers: Numbers, stepper: Stepper = equations.step
+) -> Iterator[Outcome]:
+    """Each step of a case. Call it under `np.errstate(all="ignore")`: outside the domain, NaN is the answer."""
+    zeros, start = numbers.array(np.zeros(case.lanes)), case.start
+    if start.m is None:
+        state, errors = State(zeros, zeros, zeros), bounds.FRESH
+    else:
+        state, errors = State(numbers.array(start.m), numbers.array(start.v), zeros), bounds.given(start.m)
+    params = origin = zeros
+    for t, inputs in enumerate(case.steps, start.t + 1):
+        if inputs.params is not None:
+            params = origin = numbers.array(inputs.params)
+            errors = errors._replace(params=0.0, returned=0.0)
+        k = equations.coefficients(case.settings._replace(lr=inputs.lr), t, dialect, numbers)
+        step = stepper(k, state, numbers.array(inputs.grads), params, numbers)
+        outcome = bounded(step, errors, origin, precision, numbers)
+        yield outcome
+        state, params, errors = step.state, step.params, outcome.errors
+
+
+class Expected(NamedTuple):
+    """One quantity, by step and lane. Outside the model's domain the interval is the whole line."""
+
+    exact: Array  # mpmath numbers, or their decimal strings
+    nearest: Array  # the same in float64
+    lo: Array
+    hi: Array
+
+
+@dataclass(frozen=True)
+class Vector:
+    case: Case
+    expected: dict[str, Expected]
+    conclusive: Array  # by step and lane
+
+    def select(self, lanes: Array) -> "Vector":
+        expected = {name: Expected(*(field[:, lanes] for field in e)) for name, e in self.expected.items()}
+        return Vector(self.case.select(lanes), expected, self.conclusive[:, lanes])
+
+
+def solve(case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES) -> Vector:
+    with np.errstate(all="ignore"):
+        outcomes = list(trajectory(case, dialect, precision, EXACT))
+        expected = {name: _expected(outcomes, name, getattr(precision, name)) for name in quantities}
+        conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
+    # Elements that rightly stand still prove nothing about a case in which others should move.
+    moves = np.array([outcome.move != 0 for outcome in outcomes])
+    return Vector(case, expected, conclusive & (not moves.any() or (conclusive & moves).any()))
+
+
+def _expected(outcomes: list[Outcome], quantity: str, format: Format) -> Expected:
+    exact = np.array([outcome.value(quantity) for outcome in outcomes])
+    bound = np.array([outcome.bound(quantity) for outcome in outcomes])
+    nearest = FAST.array(exact)
+    lo, hi = np.full(exact.shape, -np.inf), np.full(exact.shape, np.inf)
+    for at in zip(*np.nonzero(np.abs(nearest) + bound < format.largest), strict=True):
+        # Inward: no number of the format lies between a true end and the rounded one.
+        lo[at] = format.round(exact[at], "up", -float(bound[at]))
+        hi[at] = format.round(exact[at], "down", float(bound[at]))
+    return Expected(exact, nearest, lo, hi)

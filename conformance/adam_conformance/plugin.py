@@ -1,0 +1,67 @@
+"""The pytest options. This is loaded in every pytest run, so it imports nothing heavy."""
+
+import argparse
+from collections.abc import Generator
+
+import pytest
+
+from adam_conformance.options import DEFAULT_TIMEOUT
+
+ALIAS = "--impl"
+ALIAS_TAKEN = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("adam-conformance", "conformance gate for Adam and AdamW")
+
+    def add(name: str, metavar: str, help: str, **attributes: object) -> None:
+        group.addoption(f"--adam-{name}", metavar=metavar, help=help, **attributes)
+
+    add("impl", "IMPL", "numpy, torch, jax, module:Name, file.py:Name or exec:COMMAND; also spelled --impl")
+    add("opt", "KEY=VALUE", "an extra constructor argument; repeatable", action="append")
+    add("dtype", "A,B", "float32, float64, bfloat16, float16", action="append")
+    add("dialect", "A,B", "declared departures from the specification, such as eps-hat", action="append")
+    add("precision", "A,B", "a precision profile, such as state=float32 or approximate", action="append")
+    add("legacy", "IMPL", "an older implementation to match exactly at params = 0")
+    add("depth", "DEPTH", "default, or deep: search further, with the costly sizes and horizons")
+    add("seed", "N", "the seed of a deep search", type=int)
+    add("device", "NAME", "the accelerator for torch or JAX")
+    add("waivers", "FILE", "known failures, each with a reason")
+    add("report", "FILE", "write a .json, .md or .html report; repeatable", action="append")
+    add("timeout", "SECONDS", f"how long exec:COMMAND may take to answer ({DEFAULT_TIMEOUT:g})", type=float)
+    group.addoption("--adam-strict", action="store_true", default=None, help="fail on SHOULD clauses too")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None, object, object]:
+    """Claim `--impl` only after the project's conftests have had their turn: a clash would crash every run."""
+    result = yield
+    if any(arg.partition("=")[0] == ALIAS for arg in args):
+        _, unknown = parser.parse_known_and_unknown_args([f"{ALIAS}=x"], argparse.Namespace())
+        if unknown:
+            parser.getgroup("adam-conformance").addoption(ALIAS, dest="adam_impl", help=argparse.SUPPRESS)
+        else:
+            early_config.stash[ALIAS_TAKEN] = True
+    return result
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    given = [
+        name for name, value in vars(config.option).items() if name.startswith("adam_") and value is not None
+    ]
+    if "adam_impl" in given:
+        from adam_conformance.pytest_session import GateSession
+
+        config.pluginmanager.register(GateSession(config), "adam-conformance-session")
+    elif typed := [arg for arg in config.invocation_params.args if str(arg).startswith("--adam-")]:
+        # Otherwise the project's own tests would run, and their green be taken for the gate's.
+        raise pytest.UsageError(f"{typed[0].partition('=')[0]} needs --adam-impl, or its short form --impl")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    if config.stash.get(ALIAS_TAKEN, False) and config.option.adam_impl is None:
+        terminalreporter.line(
+            "adam-conformance did not run: --impl belongs to this project or another plugin. Use --adam-impl."
+        )

@@ -72,11 +72,15 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     radicand_error, v_max_error = _radicand(step, margin, v, errors.v_max, precision)
 
     update_size = np.abs(step.update)
-    update_error = _update(step, margin, numerator_size, numerator_error, radicand_error, update_size, precision)
+    update_error = _update(
+        step, margin, numerator_size, numerator_error, radicand_error, update_size, precision
+    )
     if k.settings.eps * k.second.correction > precision.scalar.smallest_normal and at_rest.any():
         update_error = np.where(at_rest, 0.0, update_error)  # 0/ε is 0, however ε is rounded
 
-    params_error, returned = _params(step, margin, errors.params, old_size, update_size, update_error, precision)
+    params_error, returned = _params(
+        step, margin, errors.params, old_size, update_size, update_error, precision
+    )
     returned = _only_where(old_size < limit / (1 + k.settings.weight_decay + abs(k.decay)), returned)
     return Errors(m, v, v_max_error, params_error if precision.owns_params else returned, returned, at_rest)
 
@@ -114,7 +118,9 @@ def _ahead(step: Step, margin: Margins, m: MomentError, size: Any, error: Any, p
     )
 
 
-def _radicand(step: Step, margin: Margins, v: MomentError, v_max: Any, precision: Precision) -> tuple[Any, Any]:
+def _radicand(
+    step: Step, margin: Margins, v: MomentError, v_max: Any, precision: Precision
+) -> tuple[Any, Any]:
     """The errors of what stands under the root, and of the running maximum."""
     k = step.coefficients
     if "amsgrad" in k.dialect:
@@ -154,7 +160,9 @@ def _update(
     error = lost_outside + spread * (1 + margin.outer) + update_size * margin.outer
 
     limit = quotient.largest / 4
-    scalars_fit = max(k.eps, lr) ** 2 < limit and min(k.first.correction, k.second.correction) * limit > lr / limit
+    scalars_fit = (
+        max(k.eps, lr) ** 2 < limit and min(k.first.correction, k.second.correction) * limit > lr / limit
+    )
     valid = lowest > (1 / (limit * root_correction) if scalars_fit else np.inf)
     valid &= np.maximum(numerator_size, np.abs(step.ratio)) < limit * root_correction / max(1, lr)
     return _only_where(valid, error)

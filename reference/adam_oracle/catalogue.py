@@ -135,7 +135,9 @@ def recipes(precision: Precision) -> list[Recipe]:
     return [
         *_RECIPES,
         *(_FLOAT64_RECIPES if precision.coarsest.unit == FLOAT64.unit else ()),
-        Recipe("hyperparameter-range/betas-near-one", "β clamped or narrowed", near_one, 3, ONE_SIGNED, (3, 5)),
+        Recipe(
+            "hyperparameter-range/betas-near-one", "β clamped or narrowed", near_one, 3, ONE_SIGNED, (3, 5)
+        ),
         STEADY,
         *(
             Recipe(

@@ -204,7 +204,9 @@ class _Model:
             return float(k.eps * _grow(logarithm + self.unit) + self.quotient.underflow / k.second.correction)
         if "eps-hat" in k.dialect:
             logarithm += correction / 2 + self.divide
-        return float(k.eps * _grow(logarithm + self.sqrt) + self.quotient.underflow / k.second.correction**0.5)
+        return float(
+            k.eps * _grow(logarithm + self.sqrt) + self.quotient.underflow / k.second.correction**0.5
+        )
 
     def outer(self, k: Coefficients) -> float:
         """The quotient: α, the sum under the fraction bar, a reciprocal and three products."""

@@ -100,7 +100,9 @@ class Precision:
                 changes |= dict.fromkeys(("m", "v") if key == "state" else (key,), format_named(value))
             else:
                 keys = ", ".join(f"{key}=DTYPE" for key in ("state", *_FORMAT_KEYS))
-                raise InputError(f"unknown precision {word!r}; the valid ones are {keys}, {', '.join(_FLAGS)}")
+                raise InputError(
+                    f"unknown precision {word!r}; the valid ones are {keys}, {', '.join(_FLAGS)}"
+                )
         profile = replace(self, **changes)
         if sum((profile.master is not None, profile.compensated, profile.stochastic)) > 1:
             raise InputError("of the precisions master, compensated and stochastic, at most one can hold")

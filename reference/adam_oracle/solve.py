@@ -1,7 +1,7 @@
 """From a case to its vector: the exact results, and the interval that a conforming result lies in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +38,9 @@ class Outcome(NamedTuple):
         return bounds.is_conclusive(bound, self.move, self.errors.at_rest | (not self.step.coefficients.lr))
 
 
-def bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
+def bounded(
+    step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers
+) -> Outcome:
     """Put bounds on a step. `origin` is what the caller last set the parameters to."""
     if numbers is FAST:
         # The bound is convex in u, so scaling it covers this evaluation's own rounding.
@@ -102,8 +104,18 @@ class Vector:
         expected = {name: Expected(*(field[:, lanes] for field in e)) for name, e in self.expected.items()}
         return Vector(self.case.select(lanes), expected, self.conclusive[:, lanes])
 
+    def at_steps(self, steps: list[int]) -> "Vector":
+        expected = {name: Expected(*(field[steps] for field in e)) for name, e in self.expected.items()}
+        case = replace(self.case, steps=tuple(self.case.steps[i] for i in steps))
+        return Vector(case, expected, self.conclusive[steps])
 
-def solve(case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES) -> Vector:
+    def first(self, count: int) -> "Vector":
+        return self.at_steps(list(range(count)))
+
+
+def solve(
+    case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES
+) -> Vector:
     with np.errstate(all="ignore"):
         outcomes = list(trajectory(case, dialect, precision, EXACT))
         expected = {name: _expected(outcomes, name, getattr(precision, name)) for name in quantities}

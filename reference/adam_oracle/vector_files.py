@@ -85,7 +85,9 @@ def _encode(vector: Vector) -> dict[str, Any]:
     case = vector.case
 
     def results(expected: Expected, i: int) -> dict[str, Any]:
-        exact = [mpmath.nstr(x, DIGITS, strip_zeros=False, min_fixed=0, max_fixed=0) for x in expected.exact[i]]
+        exact = [
+            mpmath.nstr(x, DIGITS, strip_zeros=False, min_fixed=0, max_fixed=0) for x in expected.exact[i]
+        ]
         return {"exact": exact, "lo": expected.lo[i].tolist(), "hi": expected.hi[i].tolist()}
 
     start = case.start

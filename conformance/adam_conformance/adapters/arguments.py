@@ -1,0 +1,73 @@
+"""How a constructor spells the hyperparameters, and whether it takes the extra options."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from adam_oracle.errors import InputError
+
+# Each hyperparameter's spellings. Two names stand for β₁ and β₂.
+_SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
+    "lr": (("lr",), ("learning_rate",)),
+    "betas": (("betas",), ("b1", "b2"), ("beta1", "beta2"), ("beta_1", "beta_2")),
+    "eps": (("eps",), ("epsilon",)),
+    "weight_decay": (("weight_decay",), ("wd",)),
+}
+USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in _SPELLINGS.items()}
+
+
+def signature_of(target: Any, name: str) -> inspect.Signature:
+    try:
+        return inspect.signature(target)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is {type(target).__name__!r}, not a class or a function") from None
+
+
+class Arguments:
+    """Passes every hyperparameter explicitly, so that no default of the constructor's can hide in a result."""
+
+    def __init__(
+        self,
+        target: Any,
+        name: str,
+        options: Mapping[str, Any],
+        *,
+        positional: int,
+        usual: Mapping[str, tuple[str, ...]] = USUAL,
+    ) -> None:
+        signature = signature_of(target, name)
+        parameters = signature.parameters
+        open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        self.options = dict(options)
+        self.names: dict[str, tuple[str, ...]] = {}
+        for ours, spellings in _SPELLINGS.items():
+            found = next((names for names in spellings if all(n in parameters for n in names)), None)
+            if found or open_ended:
+                self.names[ours] = found or usual[ours]
+            elif ours != "weight_decay":
+                wanted = " and ".join(usual[ours])
+                raise InputError(f"{name}{signature} has the wrong signature: it does not take {wanted}")
+        theirs = [name for names in self.names.values() for name in names]
+        if clash := options.keys() & {*theirs, *_SPELLINGS}:
+            raise InputError(f"the option {min(clash)} cannot be set: the suite chooses the hyperparameters")
+        if not open_ended and (unknown := options.keys() - parameters.keys()):
+            raise InputError(f"{name} has no option {min(unknown)!r}; it takes {', '.join(parameters)}")
+        try:
+            signature.bind(*[None] * positional, **dict.fromkeys(theirs), **options)
+        except TypeError as error:
+            raise InputError(f"{name}{signature} has the wrong signature: {error}") from None
+
+        self.defaults: dict[str, Any] = {}
+        for ours, names in self.names.items():
+            values = [parameters[n].default if n in parameters else inspect.Parameter.empty for n in names]
+            if all(isinstance(value, int | float | tuple | list) for value in values):
+                self.defaults[ours] = values[0] if len(values) == 1 else tuple(values)
+
+    def hyperparameters(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        keywords: dict[str, Any] = {}
+        for ours, names in self.names.items():
+            keywords.update(zip(names, settings[ours] if len(names) == 2 else [settings[ours]], strict=True))
+        return keywords
+
+    def keywords(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return self.hyperparameters(settings) | self.options

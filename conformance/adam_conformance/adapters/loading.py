@@ -1,0 +1,195 @@
+"""From what `--impl` names to a Subject."""
+
+import functools
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from adam_conformance.adapters.arguments import Arguments, signature_of
+from adam_conformance.adapters.numpy_adamw import NumpyAdam, NumpyAdamW
+from adam_conformance.driver import describe_exception
+from adam_conformance.options import Options
+from adam_conformance.subject import Subject
+from adam_oracle.errors import InputError
+from adam_oracle.formats import format_named
+from adam_oracle.numbers import Array
+from adam_oracle.words import split_words
+
+_FORMS = "numpy, torch, jax, module:Name, path/file.py:Name or exec:COMMAND"
+_CONTRACT = (
+    "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
+)
+# Each built-in, and its plain-Adam twin.
+_BUILT_IN = {"torch": ("torch.optim:AdamW", "torch.optim:Adam"), "jax": ("optax:adamw", "optax:adam")}
+_EXTRAS = {"torch": "torch", "jax": "jax", "optax": "jax"}
+_BASE_CLASSES = {
+    ("torch", "Optimizer"): "torch",
+    ("keras", "BaseOptimizer"): "keras",
+    ("mlx", "Optimizer"): "mlx",
+}
+
+
+def dtype_names(dtypes: Iterable[Any]) -> tuple[str, ...]:
+    listed = [dtypes] if isinstance(dtypes, str | type | np.dtype) else dtypes
+    names = split_words(d if isinstance(d, str) else getattr(d, "__name__", str(d)) for d in listed)
+    if not names:
+        raise InputError("the list of dtypes is empty, so nothing would be checked")
+    return tuple(dict.fromkeys(format_named(name.rpartition(".")[2]).name for name in names))
+
+
+def load_subject(implementation: Any, options: Options, *, legacy: bool = False) -> Subject:
+    if not isinstance(implementation, str):
+        named = getattr(implementation, "func", implementation)
+        name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__name__)}"
+        return _wrap(implementation, name, options, legacy)
+    name = implementation.strip()
+    if name.startswith("exec:"):
+        from adam_conformance.adapters.program import load_program
+
+        _refuse_device(name, options)
+        return load_program(name, options)
+    if name.lower() == "numpy":
+        return replace(_wrap(NumpyAdamW, "numpy", options, legacy), twin=NumpyAdam)
+    if name.lower() in _BUILT_IN:
+        target, twin = map(_resolve, _BUILT_IN[name.lower()])
+        shared = {
+            k: v
+            for k, v in options.options.items()
+            if k == "compile" or k in inspect.signature(twin).parameters
+        }
+        subject = _wrap(target, name.lower(), options, legacy)
+        return replace(subject, twin=_wrap(twin, name, replace(options, options=shared), legacy).build)
+    return _wrap(_resolve(name), name, options, legacy)
+
+
+def load_legacy(implementation: Any, options: Options) -> Subject:
+    return load_subject(implementation, replace(options, options={}), legacy=True)
+
+
+def _resolve(name: str) -> Any:
+    source, _, attribute = name.rpartition(":")
+    if not (source and attribute):
+        raise InputError(f"unknown implementation {name!r}; give {_FORMS}")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
+    try:
+        module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    except (InputError, KeyboardInterrupt):
+        raise
+    except BaseException as error:
+        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
+        if missing in _EXTRAS:
+            packages = "torch" if missing == "torch" else "jax optax"
+            extra = f"the extra adam-conformance[{_EXTRAS[missing]}]"
+            raise InputError(f"{missing} is not installed; run `pip install {packages}` ({extra})") from None
+        raise InputError(f"cannot import {source}: {describe_exception(error)}") from None
+    try:
+        return functools.reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        similar = [name for name in dir(module) if "adam" in name.lower()]
+        hint = f"; it has {', '.join(similar[:12])}" if similar else ""
+        raise InputError(f"{source} has no {attribute!r}{hint}") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    path = path.expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"there is no file {path}")
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # for the modules beside it
+    # A name of its own, since the file may be called torch.py.
+    name = f"adam_implementation_{path.stem.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _framework(target: Any, name: str) -> str | None:
+    """Told without importing any framework."""
+    inner = target.func if isinstance(target, functools.partial) else target
+    if isinstance(inner, type):
+        bases = ((base.__module__.partition(".")[0], base.__name__) for base in inner.__mro__)
+        return next((_BASE_CLASSES[base] for base in bases if base in _BASE_CLASSES), None)
+    # A function that takes no parameters list can only be an optax-style factory.
+    first = next(iter(signature_of(target, name).parameters.values()), None)
+    takes_no_list = first and (first.name in ("learning_rate", "lr") or first.kind >= first.KEYWORD_ONLY)
+    return "optax" if takes_no_list else None
+
+
+def _wrap(target: Any, name: str, options: Options, legacy: bool) -> Subject:
+    framework = _framework(target, name)
+    if framework not in ("torch", "optax") and not legacy:
+        _refuse_device(name, options)
+    if framework:
+        load = importlib.import_module(f"adam_conformance.adapters.{framework}_optimizer").load
+        subject: Subject = load(target, name, options)
+    else:
+        subject = _load_adapter(target, name, options, legacy)
+    package = sys.modules.get(getattr(target, "__module__", "").partition(".")[0])
+    if isinstance(version := getattr(package, "__version__", None), str) and package:
+        subject.versions = {package.__name__: str(version)} | subject.versions
+    dtypes = getattr(target, "dtypes", None)
+    return replace(
+        subject,
+        options=dict(options.options),
+        dtypes=subject.dtypes if dtypes is None else dtype_names(dtypes),
+        precision=getattr(target, "precision_profile", None),
+    )
+
+
+def _refuse_device(name: str, options: Options) -> None:
+    if options.device not in (None, "cpu"):
+        raise InputError(f"--adam-device moves torch and JAX optimizers only, and {name} is neither")
+
+
+def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Subject:
+    try:
+        arguments = Arguments(target, name, options.options, positional=1)
+        if "weight_decay" not in arguments.names and not legacy:
+            raise InputError(f"{name} has the wrong signature: it does not take weight_decay")
+        if (
+            isinstance(target, type)
+            and not (legacy and _step_takes(target, 1))
+            and not _step_takes(target, 2)
+        ):
+            raise InputError(f"{name} has the wrong signature: it has no step(grads, params)")
+    except InputError as error:
+        raise InputError(f"{error}. {_CONTRACT}" if "signature" in str(error) else str(error)) from None
+
+    def build(params: list[Array], **settings: Any) -> Any:
+        adapter = target(params, **arguments.keywords(settings))
+        return _GradientsOnly(adapter) if legacy and not _step_takes(type(adapter), 2) else adapter
+
+    return Subject(name, build, defaults=arguments.defaults)
+
+
+def _step_takes(adapter_class: type, count: int) -> bool:
+    step = getattr(adapter_class, "step", None)
+    if not inspect.isfunction(step):
+        return callable(step) and count == 2  # compiled code shows no signature; the smoke test will tell
+    try:
+        inspect.signature(step).bind(*[None] * (count + 1))
+    except TypeError:
+        return False
+    return True
+
+
+class _GradientsOnly:
+    """The old API, `step(gradients)`, behind the new one."""
+
+    def __init__(self, adapter: Any) -> None:
+        self.adapter = adapter
+
+    def step(self, grads: list[Array], params: list[Array]) -> Any:
+        return self.adapter.step(grads)

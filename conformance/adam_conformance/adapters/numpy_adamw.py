@@ -1,0 +1,90 @@
+"""AdamW in plain NumPy, with every optional ability. It shares no code with the oracle."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+@dataclass
+class Slot:
+    """One tensor's settings and state."""
+
+    lr: float
+    betas: tuple[float, float]
+    eps: float
+    weight_decay: float
+    m: Array
+    v: Array
+    t: int = 0
+
+
+class NumpyAdamW:
+    absent_gradients = True
+    saves_settings = True
+
+    def __init__(
+        self,
+        params: list[Array],
+        *,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        self.slots: list[Slot] = []
+        self.add_group(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+
+    def add_group(
+        self, params: list[Array], *, lr: float, betas: tuple[float, float], eps: float, weight_decay: float
+    ) -> None:
+        if not (lr >= 0 and eps >= 0 and weight_decay >= 0 and all(0 <= beta < 1 for beta in betas)):
+            raise ValueError(f"out of range: {lr=}, {betas=}, {eps=}, {weight_decay=}")
+        for p in params:
+            zeros = np.zeros(p.shape, np.promote_types(p.dtype, np.float32))  # 16 bits are too few for v
+            self.slots.append(Slot(lr, betas, eps, weight_decay, m=zeros, v=zeros))
+
+    def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
+        triples = zip(self.slots, grads, params, strict=True)
+        return [p if g is None else self._step_tensor(slot, g, p) for slot, g, p in triples]
+
+    def _step_tensor(self, slot: Slot, grad: Array, param: Array) -> Array:
+        beta1, beta2 = slot.betas
+        g, theta = np.asarray(grad, slot.m.dtype), np.asarray(param, slot.m.dtype)
+        slot.t += 1
+        slot.m = beta1 * slot.m + (1 - beta1) * g
+        slot.v = beta2 * slot.v + (1 - beta2) * g * g
+        m_hat = slot.m / (1 - beta1**slot.t)
+        root_v_hat = np.sqrt(slot.v) / (1 - beta2**slot.t) ** 0.5  # v̂ itself would overflow sooner
+        return np.asarray(self._descend(slot, theta, m_hat / (root_v_hat + slot.eps)), param.dtype)
+
+    def _descend(self, slot: Slot, theta: Array, direction: Array) -> Array:
+        return theta - slot.lr * direction - slot.lr * slot.weight_decay * theta
+
+    def set_lr(self, lr: float) -> None:
+        for slot in self.slots:
+            slot.lr = lr
+
+    def get_state(self) -> dict[str, Any]:
+        return {"t": self.slots[0].t, "m": [s.m for s in self.slots], "v": [s.v for s in self.slots]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for slot, m, v in zip(self.slots, state["m"], state["v"], strict=True):
+            slot.t, slot.m, slot.v = state["t"], m.astype(slot.m.dtype), v.astype(slot.v.dtype)
+
+    def save(self) -> list[Slot]:
+        return copy.deepcopy(self.slots)
+
+    def load(self, saved: list[Slot]) -> None:
+        self.slots = copy.deepcopy(saved)
+
+
+class NumpyAdam(NumpyAdamW):
+    """The plain-Adam twin: no decay term at all."""
+
+    def _descend(self, slot: Slot, theta: Array, direction: Array) -> Array:
+        return theta - slot.lr * direction

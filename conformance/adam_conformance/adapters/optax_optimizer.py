@@ -1,0 +1,161 @@
+"""Any optax-style factory, `factory(learning_rate, b1, b2, eps, ...) -> (init, update)`, as an adapter."""
+
+import functools
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from adam_conformance.adapters.arguments import USUAL, Arguments
+from adam_conformance.options import Options
+from adam_conformance.subject import Subject
+from adam_oracle.equations import Settings
+from adam_oracle.errors import InputError
+from adam_oracle.numbers import Array
+
+_USUAL = USUAL | {"lr": ("learning_rate",), "betas": ("b1", "b2")}
+Groups = tuple[dict[str, Any], ...]
+
+
+def load(target: Any, name: str, options: Options) -> Subject:
+    extra = dict(options.options)
+    jit = bool(extra.pop("compile", True))
+    arguments = Arguments(target, name, extra, positional=0, usual=_USUAL)
+    platform, _, index = (options.device or "cpu").partition(":")
+    try:
+        device = jax.devices(platform)[int(index or 0)]
+    except (RuntimeError, IndexError, ValueError) as error:
+        raise InputError(f"JAX cannot use the device {options.device!r}: {error}") from None
+    program = _Program(target, arguments, device, jit)
+    mode = "under jit, with traced hyperparameters" if program.traced else "eagerly"
+    return Subject(
+        name,
+        functools.partial(OptaxAdapter, program),
+        defaults=arguments.defaults,
+        versions={"optax": optax.__version__, "jax": jax.__version__},
+        notes=[f"It ran {mode}, on {device.platform}."],
+    )
+
+
+class _Program:
+    """One factory's step. With the hyperparameters traced, only a new shape costs a compilation."""
+
+    def __init__(self, factory: Any, arguments: Arguments, device: Any, jit: bool) -> None:
+        self.factory, self.arguments, self.device = factory, arguments, device
+        self.traced = jit and self._can_trace()
+        self.step: Any = jax.jit(self._step, static_argnums=0) if self.traced else self._step
+        self.repeat: Any = jax.jit(self._repeat, static_argnums=0) if self.traced else self._repeat
+
+    def _can_trace(self) -> bool:
+        groups, params = (Settings()._asdict(),), [np.zeros(1, np.float32)]
+        try:
+            state = self.transformation((0,), groups).init(params)
+            jax.eval_shape(functools.partial(self._step, (0,)), groups, state, params, params)
+        except (
+            Exception
+        ):  # it branches on a value, or uses NumPy; any real fault shows again in the smoke test
+            return False
+        return True
+
+    def transformation(self, labels: tuple[int, ...], groups: Groups) -> Any:
+        parts = {label: self.factory(**self.arguments.keywords(group)) for label, group in enumerate(groups)}
+        return optax.partition(parts, list(labels)) if len(parts) > 1 else parts[0]
+
+    def _step(self, labels: tuple[int, ...], groups: Groups, state: Any, grads: Any, params: Any) -> Any:
+        updates, state = self.transformation(labels, groups).update(grads, state, params)
+        return state, optax.apply_updates(params, updates)
+
+    def _repeat(self, labels: Any, groups: Groups, state: Any, grads: Any, params: Any, count: Any) -> Any:
+        def once(_: Any, carried: Any) -> Any:
+            return self._step(labels, groups, carried[0], grads, carried[1])
+
+        # The first step may change the state's dtypes, which a compiled loop cannot.
+        carried = once(0, (state, params))
+        if self.traced:
+            return jax.lax.fori_loop(1, count, once, carried)
+        return functools.reduce(lambda carried, i: once(i, carried), range(1, count), carried)
+
+
+class OptaxAdapter:
+    copies_arrays = compiles_per_shape = pairs_arguments = True
+
+    def __init__(self, program: _Program, params: list[Array], **settings: Any) -> None:
+        self.program = program
+        self.params: list[Array] = []
+        self.labels: tuple[int, ...] = ()
+        self.groups: Groups = ()
+        self.add_group(params, **settings)
+
+    @contextmanager
+    def _mode(self) -> Iterator[None]:
+        # With x64 on, optax computes parts of a float32 step in float64, which users do not get.
+        with jax.enable_x64(self.params[0].dtype == np.float64), jax.default_device(self.program.device):
+            yield
+
+    def _fresh_state(self) -> Any:
+        with self._mode():
+            return self.program.transformation(self.labels, self.groups).init(self.params)
+
+    def add_group(self, params: list[Array], **settings: Any) -> None:
+        self.params += [array.copy() for array in params]
+        self.labels += (len(self.groups),) * len(params)
+        self.groups += (settings,)
+        self.state = self._fresh_state()
+
+    def _run(self, function: Any, grads: list[Array], params: list[Array], *more: Any) -> list[Array]:
+        with self._mode():
+            # Copies: JAX may alias a NumPy buffer, which the caller is free to reuse.
+            inputs: Any = [[array.copy() for array in arrays] for arrays in (grads, params)]
+            inputs = inputs if self.program.traced else jax.device_put(inputs)
+            self.state, results = function(self.labels, self.groups, self.state, *inputs, *more)
+        return [np.array(result) for result in results]
+
+    def step(self, grads: list[Array], params: list[Array]) -> list[Array]:
+        return self._run(self.program.step, grads, params)
+
+    def repeat_step(self, grads: list[Array], params: list[Array], count: int) -> list[Array]:
+        if count > 1000:  # worth a compilation
+            return self._run(self.program.repeat, grads, params, count)
+        return functools.reduce(lambda params, _: self.step(grads, params), range(count), params)
+
+    def set_lr(self, lr: float) -> None:
+        """Rebuild with the new α. Whatever of the state depends on α, as under inject_hyperparams, follows."""
+        before = self._fresh_state()
+        self.groups = tuple(group | {"lr": lr} for group in self.groups)
+        self.state = jax.tree.map(
+            lambda old, new, kept: kept if np.array_equal(old, new) else new,
+            before,
+            self._fresh_state(),
+            self.state,
+        )
+
+    def save(self) -> bytes:
+        return pickle.dumps(jax.device_get(jax.tree.leaves(self.state)))
+
+    def load(self, saved: bytes) -> None:
+        self._replace_leaves(pickle.loads(saved))
+
+    def _replace_leaves(self, leaves: list[Any]) -> None:
+        with self._mode():
+            self.state = jax.tree.unflatten(jax.tree.structure(self.state), jax.device_put(leaves))
+
+    def _slot_names(self) -> list[str]:
+        """A leaf's path, without the position of its parameter."""
+        paths = [path for path, _ in jax.tree.leaves_with_path(self.state)]
+        in_list = jax.tree_util.SequenceKey
+        return [jax.tree_util.keystr(p[:-1] if p and isinstance(p[-1], in_list) else p) for p in paths]
+
+    def state_slots(self) -> dict[str, list[Array]]:
+        slots: dict[str, list[Array]] = {}
+        for name, leaf in zip(self._slot_names(), jax.tree.leaves(self.state), strict=True):
+            slots.setdefault(name, []).append(np.asarray(leaf))
+        return slots
+
+    def assign_slot(self, name: str, arrays: list[Array]) -> None:
+        incoming = iter(arrays)
+        named = zip(self._slot_names(), jax.tree.leaves(self.state), strict=True)
+        self._replace_leaves([next(incoming).astype(leaf.dtype) if n == name else leaf for n, leaf in named])

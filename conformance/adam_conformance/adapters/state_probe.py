@@ -1,0 +1,114 @@
+"""Finding m, v and t in a third party's state by what they hold, never by what they are called.
+
+A framework adapter shows its state through `state_slots()`: by name, a list with one array for each
+parameter, or with one scalar. `assign_slot(name, arrays)` writes one back.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from adam_conformance.driver import Driver
+from adam_conformance.outcomes import Failure
+from adam_conformance.subject import Build
+from adam_oracle.cases import Case, Inputs
+from adam_oracle.dialects import Dialect
+from adam_oracle.equations import Settings
+from adam_oracle.numbers import FAST, Array
+from adam_oracle.precision import Precision
+from adam_oracle.solve import trajectory
+
+# After these, m, m̂, v, v̂ and their maxima all differ by a quarter or more.
+_SETTINGS = Settings(0.125, (0.75, 0.625), 0.125)
+_HISTORY = (2.0, -0.5, 0.25)
+# Enough to tell the candidates apart. The checks then judge the values properly.
+_LIKENESS = 0.05
+
+
+class _ReadableState:
+    def __init__(self, adapter: Any, roles: dict[str, str]) -> None:
+        self._adapter, self._roles = adapter, roles
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._adapter, name)
+
+    def get_state(self) -> dict[str, Any]:
+        slots = self._adapter.state_slots()
+        return {"t": slots[self._roles["t"]][0], "m": slots[self._roles["m"]], "v": slots[self._roles["v"]]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        counters = self._adapter.state_slots()[self._roles["t"]]
+        self._adapter.assign_slot(
+            self._roles["t"], [np.full(c.shape, state["t"], np.int64) for c in counters]
+        )
+        for moment in "mv":
+            self._adapter.assign_slot(self._roles[moment], state[moment])
+
+
+def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
+    driver = Driver(build, _SETTINGS, [np.zeros(width, precision.params.dtype)])
+    for gradient in _HISTORY:
+        _step(driver, precision, gradient)
+    return driver
+
+
+def _step(driver: Driver, precision: Precision, gradient: float) -> Array:
+    (shape,) = driver.shapes
+    return driver.step([np.full(shape, gradient, precision.grads.dtype)], [np.zeros(shape, driver.dtype)])[0]
+
+
+def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int) -> dict[str, str] | None:
+    """The names of the slots that hold m, v and t, or None if the state is anything else."""
+    steps = tuple(Inputs(_SETTINGS.lr, np.array([gradient]), np.zeros(1)) for gradient in _HISTORY)
+    *_, last = trajectory(Case("probe", "", _SETTINGS, steps), dialect, precision, FAST)
+    slots = _warmed_up(build, precision, width).call("state_slots")
+
+    def holding(size: int, value: Any) -> list[str]:
+        sized = {
+            name: arrays[0].astype(np.float64) for name, arrays in slots.items() if arrays[0].size == size
+        }
+        return [name for name, array in sized.items() if np.allclose(array, value, rtol=_LIKENESS, atol=0)]
+
+    found = {
+        "m": holding(width, last.value("m")),
+        "v": holding(width, last.value("v")),
+        "t": holding(1, len(steps)),
+    }
+    return {role: names[0] for role, names in found.items()} if all(found.values()) else None
+
+
+def with_probed_state(
+    build: Build, precision: Precision, dialect: Dialect, width: int
+) -> tuple[Build, set[str], str]:
+    """A constructor with as much state access as the probe could confirm, those abilities, and a note."""
+    roles = _unless_it_crashes(lambda: find_roles(build, precision, dialect, width))
+    if not roles:
+        return build, set(), "Its state is not plain m, v and t, so it was treated as a black box."
+
+    def build_with_state(params: list[Array], **settings: Any) -> Any:
+        return _ReadableState(build(params, **settings), roles)
+
+    def transplants() -> bool:
+        donor = _warmed_up(build_with_state, precision, width)
+        t, moments = donor.state()
+        host = Driver(build_with_state, _SETTINGS, [np.zeros(width, precision.params.dtype)])
+        host.call("set_state", {"t": t, **{name: [arrays[0].copy()] for name, arrays in moments.items()}})
+        # Large, so that a running maximum, which is not carried over, is overtaken.
+        given, grown = (_step(driver, precision, 4.0).astype(np.float64) for driver in (host, donor))
+        return bool(np.allclose(given, grown, rtol=_LIKENESS if precision.stochastic else 0, atol=0))
+
+    if _unless_it_crashes(transplants):
+        return build_with_state, {"get_state", "set_state"}, ""
+    return (
+        build_with_state,
+        {"get_state"},
+        "It keeps more state than m, v and t, so its state was read but not set.",
+    )
+
+
+def _unless_it_crashes(probe: Callable[[], Any]) -> Any:
+    try:
+        return probe()
+    except Failure:
+        return None

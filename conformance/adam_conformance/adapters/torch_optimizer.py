@@ -1,0 +1,125 @@
+"""Any `torch.optim.Optimizer` subclass as an adapter."""
+
+import functools
+import inspect
+import io
+from typing import Any
+
+import numpy as np
+import torch
+
+from adam_conformance.adapters.arguments import Arguments
+from adam_conformance.adapters.torch_arrays import as_array, as_tensor
+from adam_conformance.options import Options
+from adam_conformance.subject import Subject
+from adam_oracle.errors import InputError
+from adam_oracle.numbers import Array
+
+
+def load(target: Any, name: str, options: Options) -> Subject:
+    extra = dict(options.options)
+    compiled = "compile" not in inspect.signature(target).parameters and bool(extra.pop("compile", False))
+    arguments = Arguments(target, name, extra, positional=1)
+    try:
+        device = torch.zeros(1, device=options.device or "cpu").device
+        torch.zeros(1, device=device).cpu()
+    except Exception as error:  # each backend has its own
+        raise InputError(
+            f"torch cannot use the device {options.device!r}: {str(error).splitlines()[0]}"
+        ) from None
+    return Subject(
+        name,
+        functools.partial(TorchAdapter, target, arguments, device, compiled),
+        defaults=arguments.defaults,
+        versions={"torch": str(torch.__version__)},
+        notes=[] if device.type == "cpu" else [f"It ran on {device}."],
+    )
+
+
+class TorchAdapter:
+    """On the CPU the optimizer works on the suite's own memory, so it meets every stride as it is."""
+
+    absent_gradients = saves_settings = pairs_arguments = True
+
+    def __init__(
+        self,
+        target: Any,
+        arguments: Arguments,
+        device: torch.device,
+        compiled: bool,
+        params: list[Array],
+        **settings: Any,
+    ) -> None:
+        self.arguments, self.device = arguments, device
+        self.copies_arrays = device.type != "cpu"
+        self.compiles_per_shape = compiled
+        self.params: list[torch.Tensor] = []
+        self.optimizer = target(self._adopt(params), **arguments.keywords(settings))
+        self._step = _compiled(self.optimizer.step) if compiled else self.optimizer.step
+
+    def _adopt(self, arrays: list[Array]) -> list[torch.Tensor]:
+        params: list[torch.Tensor] = [torch.nn.Parameter(as_tensor(a).to(self.device)) for a in arrays]
+        self.params += params
+        return params
+
+    def add_group(self, params: list[Array], **settings: Any) -> None:
+        self.optimizer.add_param_group(
+            {"params": self._adopt(params), **self.arguments.hyperparameters(settings)}
+        )
+
+    def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
+        sent = [None if grad is None else as_tensor(grad).to(self.device) for grad in grads]
+        for param, values, grad in zip(self.params, params, sent, strict=True):
+            source = as_tensor(values if values.flags.writeable else values.copy())
+            if source.data_ptr() != param.data_ptr():
+                param.data.copy_(source)
+            if grad is not None and grad.dtype != param.dtype:
+                param.grad_dtype = None  # lifts torch's rule that the two be the same
+            param.grad = grad
+        self._step()
+        if self.copies_arrays:  # so that a gradient overwritten on the device shows
+            for array, grad in zip(grads, sent, strict=True):
+                if array is not None and grad is not None:
+                    array[...] = as_array(grad)
+        return [as_array(param) for param in self.params]
+
+    def set_lr(self, lr: float) -> None:
+        for group in self.optimizer.param_groups:
+            if isinstance(group["lr"], torch.Tensor):  # as torch's schedulers do
+                group["lr"].fill_(lr)
+            else:
+                group["lr"] = lr
+
+    def save(self) -> bytes:
+        file = io.BytesIO()
+        torch.save(self.optimizer.state_dict(), file)
+        return file.getvalue()
+
+    def load(self, saved: bytes) -> None:
+        self.optimizer.load_state_dict(torch.load(io.BytesIO(saved), weights_only=False))
+
+    def state_slots(self) -> dict[str, list[Array]]:
+        if not self.optimizer.state:  # torch creates it in the first step
+            self.step([np.zeros_like(as_array(p)) for p in self.params], [as_array(p) for p in self.params])
+        states = [self.optimizer.state[param] for param in self.params]
+        return {
+            name: [as_array(torch.as_tensor(state[name])) for state in states]
+            for name, value in states[0].items()
+            if type(value) in (torch.Tensor, int, float)
+        }
+
+    def assign_slot(self, name: str, arrays: list[Array]) -> None:
+        for param, array in zip(self.params, arrays, strict=True):
+            state = self.optimizer.state[param]
+            if isinstance(state[name], torch.Tensor):
+                state[name].copy_(as_tensor(array))
+            else:
+                state[name] = type(state[name])(array)
+
+
+def _compiled(step: Any) -> Any:
+    # Each optimizer compiles anew. Past its limits dynamo would fall back to eager mode without a word.
+    config = torch._dynamo.config
+    config.recompile_limit = config.accumulated_recompile_limit = 2**20
+    torch.compiler.reset()
+    return torch.compile(step)

@@ -1,0 +1,116 @@
+"""One implementation in one precision and dialect, with the vectors that it is held to."""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from adam_conformance.adapters.state_probe import with_probed_state
+from adam_conformance.driver import Driver
+from adam_conformance.outcomes import BrokenAdapter, NotChecked
+from adam_conformance.subject import Subject
+from adam_oracle import vector_files
+from adam_oracle.cases import Case
+from adam_oracle.catalogue import DYADIC, golden_cases
+from adam_oracle.dialects import Dialect
+from adam_oracle.equations import Settings
+from adam_oracle.numbers import Array
+from adam_oracle.precision import Precision
+from adam_oracle.solve import QUANTITIES, Vector, solve
+
+# The usual tensor: 64 + 15 elements reach both the body and the tail of a vectorised kernel.
+WIDTH = 79
+
+_METHODS = ("set_lr", "get_state", "set_state", "save", "load", "add_group")
+_FLAGS = (
+    "saves_settings",
+    "absent_gradients",
+    "owns_params",
+    "copies_arrays",
+    "ignores_shapes",
+    "compiles_per_shape",
+    "pairs_arguments",
+)
+
+_shipped = cache(vector_files.load)
+
+
+class Bench:
+    def __init__(
+        self,
+        subject: Subject,
+        precision: Precision,
+        dialect: Dialect,
+        legacy: Subject | None,
+        seed: int | None,
+    ) -> None:
+        self.subject, self.precision, self.dialect, self.legacy = subject, precision, dialect, legacy
+        self.seed = seed  # None unless the run is deep
+        self.name = precision.params.name
+        self.build = subject.build
+        self.abilities: frozenset[str] = frozenset()
+        self.notes: list[str] = []
+        self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
+        self._golden = {} if dialect or precision.words else _shipped(self.name)
+        self._solved: dict[str, Vector] = {}
+
+    @property
+    def deep(self) -> bool:
+        return self.seed is not None
+
+    @property
+    def owns_params(self) -> bool:
+        return "owns_params" in self.abilities or self.precision.owns_params
+
+    def connect(self) -> None:
+        """The smoke test: take two steps, and find out what the adapter can do."""
+        if self.subject.dtypes is not None and self.name not in self.subject.dtypes:
+            declared = ", ".join(self.subject.dtypes)
+            raise BrokenAdapter(f"{self.name} was asked for, but the implementation declares only {declared}")
+        params = [np.ones(WIDTH, self.precision.params.dtype)]
+        driver = self.start(DYADIC, params)
+        for _ in range(2):
+            params = [
+                array.copy() for array in driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)
+            ]
+        adapter = driver.adapter
+        found = {name for name in _METHODS if callable(getattr(adapter, name, None))}
+        found |= {name for name in _FLAGS if getattr(adapter, name, None) is True}
+        if "get_state" in found:
+            driver.state()
+        if hasattr(adapter, "state_slots"):
+            self.build, probed, note = with_probed_state(self.build, self.precision, self.dialect, WIDTH)
+            found |= probed
+            self.notes += [note] if note else []
+        self.abilities = frozenset(found)
+
+    def start(self, settings: Settings, params: list[Array]) -> Driver:
+        return Driver(self.build, settings, params)
+
+    def require(self, *abilities: str) -> None:
+        if missing := [ability for ability in abilities if ability not in self.abilities]:
+            raise NotChecked(f"the adapter has no {' or '.join(missing)}")
+
+    def require_exact_bits(self) -> None:
+        if self.precision.stochastic:
+            raise NotChecked("stochastic rounding gives other bits in each run")
+
+    def require_caller_params(self) -> None:
+        if self.owns_params:
+            raise NotChecked("the optimizer owns its parameters")
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        cases = [vector.case for vector in self._golden.values()] or golden_cases(self.precision)
+        return {case.id: case.free_running() if self.owns_params else case for case in cases}
+
+    def vector(self, id: str) -> Vector:
+        if self._golden and not self.owns_params:
+            return self._golden[id]
+        if id not in self._solved:
+            self._solved[id] = self.solve(self.cases[id], QUANTITIES if "get_state" in self.abilities else ())
+        return self._solved[id]
+
+    def solve(self, case: Case, quantities: tuple[str, ...] = ()) -> Vector:
+        """The live oracle."""
+        case = case.free_running() if self.owns_params else case
+        return solve(case, self.dialect, self.precision, quantities or ("params",))

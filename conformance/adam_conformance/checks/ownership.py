@@ -1,0 +1,88 @@
+"""The caller owns the arrays: gradients come back untouched, and any buffer may be reused between steps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from adam_conformance.bench import Bench
+from adam_conformance.checks.isolation import SHAPES
+from adam_conformance.checks.trial import Check, Trial, twist
+from adam_conformance.outcomes import Failure
+from adam_oracle.catalogue import LANES
+from adam_oracle.numbers import Array
+
+
+def checks(bench: Bench) -> Iterator[Check]:
+    yield Check("read-only-gradients/unchanged", _unchanged)
+    yield Check("read-only-gradients/buffers-reused", _gradient_buffers_reused)
+    yield Check("caller-params/edited-in-place", _edited_in_place)
+    yield Check("caller-params/other-than-at-construction", _other_than_at_construction)
+
+
+def _unchanged(trial: Trial) -> None:
+    for id in (LANES.id, "gradient-range/mixed", "hyperparameter-range/beta1-zero"):
+        spread = trial.spread(id, SHAPES)
+        driver, results = trial.start(spread), list[Array]()
+        given: list[list[Array]] = []
+        for i in range(len(spread.case.steps)):
+            given.append(spread.grads(i))
+            results = driver.step(given[i], spread.params(i, results))
+            # Earlier gradients too: one may have become the optimizer's state.
+            for j, grads in enumerate(given):
+                for now, before in zip(grads, spread.grads(j), strict=True):
+                    if now.tobytes() != before.tobytes():
+                        at = int(np.argmax(now != before))
+                        raise Failure(
+                            f"step {i + 1} overwrote the gradient of step {j + 1}, with {spread.case.settings}\n"
+                            f"  element {at} of {now.size} was {float(before[at])!r} and is {float(now[at])!r}"
+                        ).showing(
+                            "gradients-overwritten",
+                            "the caller's gradients are overwritten",
+                            "Work on a copy.",
+                        )
+            trial.judge(spread, i, results)
+
+
+def _gradient_buffers_reused(trial: Trial) -> None:
+    for id in (LANES.id, "hyperparameter-range/beta1-zero"):
+        spread = trial.spread(id)
+        trial.play(spread)
+        summary = "it relies on a gradient array staying as it was after the step"
+        with twist("when the gradient's buffer is reused", "gradients-kept", summary, "Copy what you keep."):
+            driver, results, (buffer,) = trial.start(spread), list[Array](), spread.grads(0)
+            for i in range(len(spread.case.steps)):
+                buffer[...] = spread.grads(i)[0]
+                results = driver.step([buffer], spread.params(i, results))
+                buffer[...] = np.nan
+                trial.judge(spread, i, results)
+
+
+def _edited_in_place(trial: Trial) -> None:
+    trial.bench.require_caller_params()
+    spread = trial.spread(LANES.id)
+    trial.play(spread)
+    summary = "it relies on a parameter array staying as it was after the step"
+    with twist(
+        "when the caller edits the result in place", "params-kept", summary, "Read the parameters anew."
+    ):
+        results = spread.params(0)
+        driver = trial.bench.start(spread.case.settings, results)
+        for i in range(len(spread.case.steps)):
+            buffer = results[0] if results[0].flags.writeable else results[0].copy()
+            buffer[...] = spread.params(i)[0]
+            results = driver.step(spread.grads(i), [buffer])
+            trial.judge(spread, i, results)
+
+
+def _other_than_at_construction(trial: Trial) -> None:
+    trial.bench.require_caller_params()
+    spread = trial.spread(trial.bench.vector(LANES.id).first(1))
+    trial.play(spread)
+    with twist(
+        "when the constructor got other values",
+        "own-params",
+        "it steps its own copy of the parameters, not the ones that it is given",
+        "Read `params` in each step. If it keeps master weights, declare them: --adam-precision=master=float32.",
+    ):
+        driver = trial.bench.start(spread.case.settings, [np.full_like(spread.params(0)[0], 3)])
+        trial.judge(spread, 0, next(trial.steps(spread, driver)))

@@ -1,0 +1,69 @@
+"""Save, load into a newly built optimizer, and go on bit for bit."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from adam_conformance.bench import Bench
+from adam_conformance.checks.isolation import SHAPES
+from adam_conformance.checks.spread import Shape, Spread, flatten
+from adam_conformance.checks.trial import Check, Trial, twist
+from adam_oracle.catalogue import LANES
+from adam_oracle.equations import Settings
+from adam_oracle.numbers import Array
+
+_OTHER = Settings(0.07, (0.8, 0.9), 0.01, 0.3)
+_SCHEDULE = "learning-rate/schedule"
+# A case, and the number of steps after which it is saved.
+_SAVES = ((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1), (_SCHEDULE, 2))
+_LATE = ("step-count/jump-to-65536", 1)
+_EQUAL: list[Shape] = [(3,)] * 12  # more than ten, since names sort "10" before "2"
+
+
+def checks(bench: Bench) -> Iterator[Check]:
+    yield Check("resume/same-settings", partial(_resume, False))
+    yield Check("resume/other-settings", partial(_resume, True))
+
+
+def _resume(other_settings: bool, trial: Trial) -> None:
+    bench = trial.bench
+    bench.require("save", "load")
+    if other_settings:
+        bench.require("saves_settings")
+    for id, after in (*_SAVES, _LATE):
+        needs = {_SCHEDULE: "set_lr", _LATE[0]: "set_state"}.get(id, "save")
+        if needs in bench.abilities and id in bench.cases:
+            _save_and_resume(trial, trial.spread(id, SHAPES), after, other_settings)
+    if "compiles_per_shape" not in bench.abilities:
+        _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, other_settings)
+
+
+def _save_and_resume(trial: Trial, spread: Spread, after: int, other_settings: bool) -> None:
+    bench, steps = trial.bench, spread.case.steps
+    unbroken = trial.play(spread)
+    built = "with other settings" if other_settings else "anew"
+    summary = f"a checkpoint loaded into an optimizer built {built} does not resume the run"
+    with twist(
+        f"after a save at step {after}", "resume", summary, "Save and restore all state, in its own dtype."
+    ):
+        original, params = trial.start(spread), spread.params(0)
+        run = trial.steps(spread, original)
+        for _ in range(after):
+            params = [array.copy() for array in next(run)]
+        saved, lr = original.call("save"), original.lr
+        for i, results in enumerate(run, after):  # saving must not disturb it, nor it the checkpoint
+            trial.judge(spread, i, results)
+
+        settings = _OTHER if other_settings else spread.case.settings._replace(lr=lr)
+        resumed = bench.start(settings, [array.copy() for array in params])
+        resumed.call("load", saved)
+        resumed.lr = lr
+        recorded: list[Array] = list(unbroken[:after])
+        for i in range(after, len(steps)):
+            params = resumed.step(spread.grads(i), spread.params(i, params), steps[i].lr)
+            trial.judge(spread, i, params)
+            recorded.append(flatten(params))
+        if not bench.precision.stochastic:
+            context = f"After a save at step {after}, with {spread.case.settings}"
+            trial.require_equal(unbroken, np.array(recorded), ("unbroken", "resumed"), context)

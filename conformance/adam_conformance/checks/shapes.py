@@ -1,0 +1,89 @@
+"""Sizes, ranks and list lengths."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from adam_conformance.bench import Bench
+from adam_conformance.checks.mismatch import Mismatch
+from adam_conformance.checks.spread import Shape
+from adam_conformance.checks.trial import Check, Trial
+from adam_conformance.outcomes import NotChecked
+from adam_oracle.catalogue import LANES, PLAIN_LANES
+
+
+def _around(*borders: int) -> list[Shape]:
+    return [(border + offset,) for border in borders for offset in (-1, 0, 1)]
+
+
+# Each entry is one or more optimizers, each with its list of tensors.
+_LISTS: dict[str, list[list[Shape]]] = {
+    "scalars": [[()], [(3,), (), (2,), ()]],
+    "empty": [[(0,)], [(0,), (5,), (0, 3), (7,)], [(6,), (2, 0, 2)]],
+    "tails": [[(size,) for size in range(1, 66)]],
+    "ranks": [[(2, 3), (3, 1), (1, 5), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (1, 1), (131, 67)]],
+    "equal": [[(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)]],
+    "long-list": [[(3,)] * 130],
+    "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
+    "chunks": [[*_around(2**14, 2**15, 2**16), (10_001,), (100_003,)]],
+    # An exact multiple of every smaller power of two, and an odd size beyond it.
+    "million": [[(2**20,), (1031, 1019)]],
+}
+_DEEP_LISTS: dict[str, list[list[Shape]]] = {
+    "large-chunks": [_around(2**power) for power in range(17, 23)],
+    "past-2-to-the-24": [[(2**24 + 4099,)]],
+    "thousand-tensors": [[(3,)] * 1100],
+}
+# Where each new shape costs a compilation, one of each kind stands in for the lists above.
+_SAMPLES: dict[str, list[list[Shape]]] = {
+    "sample": [[(0,), (), (7,), (2, 3), (2, 3), (0, 3), (2, 1, 3, 2, 3), (257,), (4096,), (1031, 1019)]],
+    "hundred-tensors": [[(3,)] * 100],
+}
+_SMALL = 30_000
+
+
+def checks(bench: Bench) -> Iterator[Check]:
+    sampled = "compiles_per_shape" in bench.abilities and not bench.deep
+    for name, lists in (_SAMPLES if sampled else _LISTS | _DEEP_LISTS if bench.deep else _LISTS).items():
+        yield Check(f"shapes/{name}", partial(_lists, lists))
+    if sampled:
+        yield Check("shapes/every-tail-and-border", _left_to_deep)
+
+
+def _left_to_deep(trial: Trial) -> None:
+    raise NotChecked("each shape costs a compilation, so a sample was run; --adam-depth=deep runs all")
+
+
+def _lists(lists: list[list[Shape]], trial: Trial) -> None:
+    if lists is _LISTS["ranks"] and "ignores_shapes" in trial.bench.abilities:
+        raise NotChecked("the implementation is given sizes, not shapes")
+    for shapes in lists:
+        small = sum(np.prod(shape) for shape in shapes) < _SMALL and len(shapes) < 100
+        survey(trial, shapes, LANES.id, 3 if small else 2)
+        if small:  # λ = 0 often has a kernel of its own
+            survey(trial, shapes, PLAIN_LANES.id, 2)
+
+
+def survey(trial: Trial, shapes: Sequence[Shape], id: str, steps: int) -> None:
+    """Run all the steps even after a mismatch, and note which elements of which tensors were ever wrong."""
+    spread = trial.spread(trial.bench.vector(id).first(steps), shapes)
+    mismatches: list[Mismatch] = []
+    for i, results in enumerate(trial.steps(spread)):
+        try:
+            trial.judge(spread, i, results)
+        except Mismatch as mismatch:
+            mismatches.append(mismatch)
+    if id == LANES.id or mismatches:
+        tensors: list[list[Any]] = [[list(shape), 0, 0, 0] for shape in shapes]  # shape, wrong, first, last
+        if mismatches:
+            wrong = np.any([mismatch.wrong for mismatch in mismatches], axis=0)
+            for tensor, (start, stop) in zip(tensors, spread.spans, strict=True):
+                if (at := np.flatnonzero(wrong[start:stop])).size:
+                    tensor[1:] = at.size, int(at[0]), int(at[-1])
+        trial.result.evidence.setdefault("lists" if id == LANES.id else "lists_without_decay", []).append(
+            tensors
+        )
+    if mismatches:
+        raise mismatches[0]

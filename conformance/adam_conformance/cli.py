@@ -1,0 +1,75 @@
+"""`adam-conformance vectors generate | check | export DIR`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from adam_oracle import vector_files
+from adam_oracle.dialects import parse_dialect
+from adam_oracle.errors import InputError
+from adam_oracle.files import write_whole
+from adam_oracle.formats import FORMATS, format_named
+from adam_oracle.precision import Precision
+from adam_oracle.words import split_words
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="adam-conformance", description="The golden vectors. The gate itself is `pytest --impl=...`."
+    )
+    vectors = parser.add_subparsers(required=True).add_parser(
+        "vectors", help="generate, check or export them"
+    )
+    actions = vectors.add_subparsers(dest="action", required=True)
+    generate = actions.add_parser("generate", help="rewrite the vectors that ship with the package")
+    generate.set_defaults(folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[])
+    check = actions.add_parser("check", help="compare a folder with the oracle, byte for byte")
+    check.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=vector_files.SHIPPED)
+    export = actions.add_parser("export", help="write the vectors, their schema and a manifest to a folder")
+    export.add_argument("folder", metavar="DIR", type=Path)
+    for action in (check, export):
+        for name in ("dialect", "dtype", "precision"):
+            spellings = (f"--{name}", f"--adam-{name}")
+            action.add_argument(
+                *spellings, metavar="A,B", action="append", default=[], help="as for the gate"
+            )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    folder: Path = args.folder
+    try:
+        formats = map(format_named, split_words(args.dtype) or FORMATS)
+        precisions = [Precision.uniform(format).declared(args.precision) for format in formats]
+        contents = vector_files.generate(precisions, parse_dialect(args.dialect), progress=print)
+        if args.action == "check":
+            return _check(folder, contents)
+        _refuse_to_overwrite(folder, contents)
+        for name, content in contents.items():
+            write_whole(folder / name, content)
+    except (InputError, OSError) as error:
+        print(f"adam-conformance: {error}", file=sys.stderr)
+        return 2
+    print(f"wrote {len(contents)} files to {folder}")
+    return 0
+
+
+def _refuse_to_overwrite(folder: Path, contents: dict[str, bytes]) -> None:
+    """Names such as manifest.json are common, so replace them only in a folder that we wrote."""
+    schema = folder / vector_files.SCHEMA
+    ours = schema.is_file() and b"adam-conformance" in schema.read_bytes()
+    if not ours and (taken := [name for name in contents if (folder / name).exists()]):
+        raise InputError(
+            f"{folder / taken[0]} exists and is not from an earlier export; choose another folder"
+        )
+
+
+def _check(folder: Path, contents: dict[str, bytes]) -> int:
+    found = {name: (folder / name).read_bytes() for name in contents if (folder / name).is_file()}
+    if stale := [name for name, content in contents.items() if found.get(name) != content]:
+        print(f"missing, or not what the oracle gives, in {folder}: {', '.join(stale)}", file=sys.stderr)
+        return 1
+    print(f"all {len(contents)} files match the oracle")
+    return 0

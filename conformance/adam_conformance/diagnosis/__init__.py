@@ -1,0 +1,75 @@
+"""After a failure, find its cause. Whatever is said here has been confirmed by running the implementation."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from adam_conformance.bench import Bench
+from adam_conformance.diagnosis import arithmetic, conditions, positions, structure
+from adam_conformance.diagnosis.fitting import Budget, Observations, OutOfTime
+from adam_conformance.outcomes import Failure
+from adam_conformance.results import Finding, Result
+from adam_oracle.clauses import SHOULD
+from adam_oracle.dialects import Dialect
+
+SECONDS = 1.8
+
+
+def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding]]:
+    """The dialect that explains the outputs, or None, and each cause found."""
+    merged: dict[tuple[str, str], Finding] = {}
+    dialects: list[Dialect | None] = []
+    budget, hint = Budget(SECONDS), None
+    for position, bench in enumerate(benches):
+        own = [result for result in results if result.dtype == bench.name and result.clause not in SHOULD]
+        if not any(result.status == "failed" and "stale_waiver" not in result.evidence for result in own):
+            dialects.append(None if any(result.status == "waived" for result in own) else bench.dialect)
+            continue
+        case = _Case(bench, own, budget.share(len(benches) - position))
+        with suppress(OutOfTime, Failure):
+            case.investigate(hint)
+        hint = case.dialect or hint
+        # Beside a fault, the plain specification does not explain the outputs, and [] must not say so.
+        faulty = any(finding.id != "dialect" for finding in case.findings)
+        explained = case.dialect is not None and case.findings and (case.dialect or not faulty)
+        dialects.append(case.dialect if explained else None)
+        for finding in case.findings:
+            merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(
+                bench.name
+            )
+    agreed = dialects[0] if len(set(dialects)) == 1 else None
+    return None if agreed is None else sorted(agreed), list(merged.values())
+
+
+class _Case:
+    """One dtype's investigation. Its findings so far stand if time runs out."""
+
+    def __init__(self, bench: Bench, results: list[Result], budget: Budget) -> None:
+        self.bench, self.results, self.budget = bench, results, budget
+        self.failed = [result for result in results if result.status == "failed"]
+        self.dialect: Dialect | None = None
+        self.findings: list[Finding] = []
+
+    def investigate(self, hint: Dialect | None) -> None:
+        bench, failed = self.bench, self.failed
+        # A cause that spoils the other probes comes first, and alone.
+        if overriding := structure.overriding(failed):
+            self.findings = [overriding]
+            return
+        seen = Observations(bench, self.budget)
+        if any(result.clause in ("shapes", "isolation") for result in failed):
+            found = structure.quantised_state(bench) or positions.find(bench, self.results, self.budget)
+            if found:
+                self.dialect = bench.dialect if seen.fit(bench.dialect) is not None else None
+                self.findings = [found]
+                return
+        self.findings = structure.patterns(failed)
+        explanation = arithmetic.explain(seen, hint)
+        if explanation:
+            self.dialect = explanation.dialect
+            self.findings[:0] = arithmetic.findings(seen, explanation)
+        if not explanation or (explanation.dialect == bench.dialect and not explanation.fault):
+            wrong_values = conditions.find(seen, failed, arithmetic_is_right=explanation is not None)
+            self.findings[:0] = wrong_values
+        if not self.findings:
+            self.findings = structure.crashes(failed)

@@ -1,0 +1,193 @@
+"""Which dialect, known fault or lesser precision gives the numbers that the implementation gave."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from adam_conformance.diagnosis.fitting import Comparison, Observations
+from adam_conformance.diagnosis.suspects import Suspect, suspects, with_coefficients
+from adam_conformance.outcomes import Failure
+from adam_conformance.results import Finding
+from adam_oracle import equations
+from adam_oracle.cases import Case, Inputs
+from adam_oracle.dialects import PLAIN, SWITCHES, Dialect, all_dialects
+from adam_oracle.equations import Settings
+from adam_oracle.formats import FLOAT32, FLOAT64
+from adam_oracle.histories import exact_in
+from adam_oracle.precision import Precision
+
+# Who else does it, and how to come back to the specification.
+_REMEDIES = {
+    "eps-hat": (", as in Keras", "use ε·√(1-β₂^t)"),
+    "eps-in-root": ("", "add ε after the square root"),
+    "no-bias-correction": (", as in MLX by default", "divide m by 1-β₁^t and v by 1-β₂^t"),
+    "no-decay": ("", "take α·λ·θ off the parameter"),
+    "l2": (", as in torch.optim.Adam", "keep decay out of m and v"),
+    "decay-after": ("", "apply decay to the parameter as it was before the step"),
+    "decay-without-lr": ("", "multiply the decay by α"),
+    "amsgrad": (", as in torch", "use v itself"),
+    "amsgrad-corrected": (", as in optax", "use v̂ itself"),
+    "nesterov": (", as in optax", "use m̂ itself"),
+    "maximize": ("", "subtract the update"),
+}
+_SHARP = "accuracy/memoryless"
+# Round numbers for the one-line example: settings, θ, and the gradients.
+_EXAMPLES = (
+    (Settings(lr=1.0), 0.0, (1e-8,)),
+    (Settings(lr=1.0), 0.0, (1.0, 0.0)),
+    (Settings(lr=0.5, weight_decay=0.5), 1.0, (1.0,)),
+    (Settings(1.0, (0.5, 0.5), 0.25), 0.0, (1.0, 0.0, 0.0)),
+    (Settings(0.3, (0.3, 0.6), 0.3, 0.7), 0.1, (0.7, 0.1)),
+    (Settings(1.0, (0.0, 0.0), 1.0), 0.0, (0.001,)),
+)
+
+
+class Explanation(NamedTuple):
+    dialect: Dialect
+    fault: Suspect | None = None
+    precision: Precision | None = None
+
+
+def explain(seen: Observations, hint: Dialect | None) -> Explanation | None:
+    """From the simplest kind of explanation to the vaguest; the best fit of the first kind that fits."""
+    declared, precision = seen.bench.dialect, seen.bench.precision
+    if seen.fit(declared) is not None:
+        return Explanation(declared)
+    likely = list(dict.fromkeys([hint or declared, declared, PLAIN]))
+    single = [dialect for dialect in all_dialects() if len(dialect) == 1 and dialect not in likely]
+    known = list(suspects(precision))
+    kinds: tuple[Iterable[Explanation], ...] = (
+        map(Explanation, all_dialects()),
+        (Explanation(dialect, fault) for dialect in likely for fault in known),
+        (found for dialect in likely for found in _scaled(seen, dialect)),
+        (found for dialect in likely for found in _imprecise(seen, dialect)),
+        (found for dialect in all_dialects() for found in _imprecise(seen, dialect, named_only=True)),
+        (Explanation(dialect, fault) for dialect in single for fault in known),
+    )
+    for kind in kinds:
+        fits = [(score, found) for found in kind if (score := _score(seen, found)) is not None]
+        if fits:
+            best = min(score for score, _ in fits)
+            return next(found for score, found in fits if score <= best * 1.05)
+    return None
+
+
+def _score(seen: Observations, explanation: Explanation) -> float | None:
+    fault = explanation.fault
+    if fault is None:
+        return seen.fit(explanation.dialect)
+    return seen.fit(explanation.dialect, fault.stepper, explanation.precision, fault.leeway)
+
+
+def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarray:
+    case = seen.bench.cases[id]
+    if (actual := seen.observed(case)) is None:
+        return np.zeros(1)
+    compared = seen.compare(case, actual, dialect)
+    return np.concatenate([(c.actual - c.expected) / (c.expected + (c.expected == 0)) for c in compared])
+
+
+def _scaled(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
+    excess = float(np.mean(_relative_errors(seen, _SHARP, dialect)))
+    unit = seen.bench.precision.quotient.unit
+    if not 6 * unit < abs(excess) < np.inf:
+        return
+    summary = f"the update has a constant relative error of {excess:+.2g}"
+    advice = "Look for a stray factor, a mistyped constant, or an operation that always rounds one way."
+    if excess == -1:
+        summary, advice = "the update is missing: it does nothing", "Return the new parameters from step."
+    elif abs(excess) < 30 * unit:
+        advice += " If it uses fast division or square root, pass --adam-precision=approximate."
+    for on_decay in (1, 1 + excess):
+        stepper = with_coefficients(
+            lambda k, d=on_decay: k._replace(lr=k.lr * (1 + excess), decay=k.decay * d)
+        )  # type: ignore[misc]
+        yield Explanation(
+            dialect, Suspect("no-update" if excess == -1 else "relative-error", summary, advice, stepper)
+        )
+
+
+def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -> Iterator[Explanation]:
+    """A wide profile admits any small error, so the error must also look like that profile's."""
+    precision = seen.bench.precision
+    if precision.params is FLOAT64 and not precision.arithmetic:
+        largest = np.abs(_relative_errors(seen, seen.cases[0].id, dialect)).max()
+        if FLOAT32.unit / 64 < largest < 2.0**-10:
+            advice = "Look for a scalar or a buffer in float32. If it is intended, pass --adam-precision=arithmetic=float32."
+            fault = Suspect("float32-accuracy", "float64 has only float32 accuracy", advice, equations.step)
+            yield Explanation(dialect, fault, replace(precision, arithmetic=FLOAT32))
+            return
+    if named_only:
+        return
+    errors = _relative_errors(seen, _SHARP, dialect)
+    largest = np.abs(errors).max()
+    if not precision.approximate and precision.params is FLOAT32 and largest < 100 * FLOAT32.unit:
+        summary = "division, square root or power is approximate, as in fast GPU arithmetic"
+        advice = "Use the correctly rounded ones. If it is intended, pass --adam-precision=approximate."
+        fault = Suspect("approximate-arithmetic", summary, advice, equations.step)
+        yield Explanation(dialect, fault, replace(precision, approximate=True))
+    is_noise = min(np.mean(errors > largest / 8), np.mean(errors < -largest / 8)) > 0.1
+    if is_noise and 30 * precision.params.unit < largest < 2.0**-6:
+        digits = round(-np.log2(largest))
+        advice = "Look for a value that passes through a narrower type, or for a table-based square root or reciprocal."
+        fault = Suspect(
+            "few-digits", f"the update is right to only about {digits} bits", advice, equations.step
+        )
+        narrow = replace(precision.params, name=f"{digits}-bit", digits=digits)
+        yield Explanation(dialect, fault, replace(precision, arithmetic=narrow))
+
+
+def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
+    found = []
+    if explanation.dialect != seen.bench.dialect:
+        found.append(_dialect_finding(seen.bench.dialect, explanation.dialect))
+    if fault := explanation.fault:
+        found.append(Finding(fault.id, fault.summary, fault.advice))
+    for finding, dialect in zip(
+        reversed(found), (explanation.dialect, seen.bench.dialect)[not fault :], strict=False
+    ):
+        finding.example = example(seen, dialect)
+    return found
+
+
+def _dialect_finding(declared: Dialect, found: Dialect) -> Finding:
+    extra, absent = sorted(found - declared), sorted(declared - found)
+    parts = [f"{SWITCHES[switch]} ({switch}){_REMEDIES[switch][0]}" for switch in extra]
+    parts += [f"{switch} is declared, but the outputs do not show it" for switch in absent]
+    option = f"pass --adam-dialect={','.join(sorted(found))}" if found else "leave --adam-dialect out"
+    if not extra:
+        return Finding(
+            "dialect", "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}."
+        )
+    remedy = ", and ".join(_REMEDIES[switch][1] for switch in extra)
+    return Finding("dialect", "; ".join(parts), f"To conform, {remedy}. If it is intended, {option}.")
+
+
+def example(seen: Observations, dialect: Dialect) -> str:
+    """One line with round numbers that the implementation gets wrong, if there is one."""
+    precision = seen.bench.precision
+    for settings, theta, gradients in _EXAMPLES:
+        params = exact_in(precision.params, [theta])
+        steps = tuple(Inputs(settings.lr, exact_in(precision.grads, [g]), params) for g in gradients)
+        case = Case("example", "", settings, steps).free_running()
+        with suppress(Failure):
+            for comparison in seen.compare(case, seen.run(case), dialect):
+                if comparison.wrong.all():
+                    return _example_line(comparison, theta, gradients[: comparison.step + 1])
+    return ""
+
+
+def _example_line(comparison: Comparison, theta: float, gradients: tuple[float, ...]) -> str:
+    def short(number: float) -> str:
+        return f"{number:g}".replace("e-0", "e-")
+
+    settings, expected, actual = comparison.case.settings, comparison.expected[0], comparison.actual[0]
+    words = [f"α={short(settings.lr)}", f"g={','.join(map(short, gradients))}", f"ε={short(settings.eps)}"]
+    words += [f"β={settings.betas}"] if settings.betas != Settings().betas else []
+    words += [f"λ={short(settings.weight_decay)}"] if settings.weight_decay else []
+    digits = next((n for n in range(3, 17) if f"{expected:.{n - 1}g}" != f"{actual:.{n - 1}g}"), 17)
+    outcome = f"expected {expected:.{digits}g}, got {actual:.{digits}g}"
+    return f"{' '.join(words)} θ={short(theta)}, step {comparison.step + 1}: {outcome}"

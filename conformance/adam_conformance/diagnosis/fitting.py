@@ -1,0 +1,132 @@
+"""Holding what the implementation did against a hypothesis, with the one set of equations run in float64."""
+
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from adam_conformance.bench import WIDTH, Bench
+from adam_conformance.checks.spread import Spread
+from adam_conformance.checks.trial import Trial
+from adam_conformance.outcomes import Failure
+from adam_oracle import equations
+from adam_oracle.cases import Case
+from adam_oracle.catalogue import LANES, STEADY
+from adam_oracle.dialects import Dialect
+from adam_oracle.numbers import FAST, Array
+from adam_oracle.precision import Precision
+from adam_oracle.solve import Stepper, Vector, trajectory
+
+# These tell most hypotheses apart within a step or two. All the other short cases then confirm.
+_FIRST = (LANES.id, "update/dyadic", "epsilon/around-default")
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Budget:
+    def __init__(self, seconds: float) -> None:
+        self.end = time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return self.end - time.monotonic()
+
+    def share(self, among: int) -> "Budget":
+        return Budget(self.left / among)
+
+    def check(self) -> None:
+        if self.left < 0:
+            raise OutOfTime
+
+
+class Comparison(NamedTuple):
+    """One step of one case, over the elements of the usual tensor."""
+
+    case: Case
+    step: int
+    actual: Array
+    expected: Array
+    bound: Array
+    conclusive: Array
+
+    @property
+    def wrong(self) -> Array:
+        return (self.bound < np.inf) & ~(np.abs(self.actual - self.expected) <= self.bound)  # type: ignore[no-any-return]
+
+
+class Observations:
+    def __init__(self, bench: Bench, budget: Budget) -> None:
+        self.bench, self.budget = bench, budget
+        runnable = (c for c in bench.cases.values() if "set_lr" in bench.abilities or not c.changes_lr)
+        short = [case for case in runnable if not case.start.t and case.id != STEADY.id]
+        self.cases = sorted(
+            short, key=lambda case: _FIRST.index(case.id) if case.id in _FIRST else len(_FIRST)
+        )
+        self._crashed: set[str] = set()
+
+    def run(self, case: Case, copies: int = 1) -> Array:
+        """The results on that many copies of the usual tensor, in one optimizer."""
+        self.budget.check()
+        unsolved = Vector(case, {}, np.empty(0))
+        return (
+            Trial(self.bench).record(Spread(unsolved, self.bench.precision, copies=copies)).astype(np.float64)
+        )
+
+    def observed(self, case: Case) -> Array | None:
+        """A golden case's results, from the gate's own run where that was in this process."""
+        if case.id not in self.bench.observed and case.id not in self._crashed:
+            try:
+                self.bench.observed[case.id] = self.run(case)
+            except Failure:
+                self._crashed.add(case.id)
+        return self.bench.observed.get(case.id)
+
+    def compare(
+        self,
+        case: Case,
+        actual: Array,
+        dialect: Dialect,
+        stepper: Stepper = equations.step,
+        precision: Precision | None = None,
+    ) -> Iterator[Comparison]:
+        lanes = np.arange(WIDTH) % case.lanes
+        for i, outcome in enumerate(
+            trajectory(case, dialect, precision or self.bench.precision, FAST, stepper)
+        ):
+            bound = outcome.bound("params")
+            columns = (outcome.value("params"), bound, outcome.conclusive(bound))
+            yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
+
+    def comparisons(
+        self, dialect: Dialect, stepper: Stepper = equations.step, precision: Precision | None = None
+    ) -> Iterator[Comparison]:
+        for case in self.cases:
+            self.budget.check()
+            if (actual := self.observed(case)) is not None:
+                yield from self.compare(case, actual, dialect, stepper, precision)
+
+    def fit(
+        self,
+        dialect: Dialect,
+        stepper: Stepper = equations.step,
+        precision: Precision | None = None,
+        leeway: float = 0.0,
+    ) -> float | None:
+        """The mean error over the bound if every case agrees, else None. `leeway` is the share that may not."""
+        total = wrong = conclusive = 0
+        shares = 0.0
+        for comparison in self.comparisons(dialect, stepper, precision):
+            misfits = np.count_nonzero(comparison.wrong)
+            total, wrong = total + WIDTH, wrong + misfits
+            if wrong > leeway * (total + 10 * WIDTH):
+                return None
+            counted = comparison.conclusive & ~comparison.wrong & (comparison.bound > 0)
+            conclusive += np.count_nonzero(counted)
+            shares += float(
+                (np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum()
+            )
+        # A hypothesis that predicts little would fit anything.
+        return shares / conclusive if conclusive > total / 3 and wrong <= leeway * total else None

@@ -1,0 +1,261 @@
+"""Known faults, each as a small twist on the one set of equations."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adam_oracle import equations
+from adam_oracle.equations import Average, Coefficients, Moments, Settings, State, Step
+from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
+from adam_oracle.numbers import FAST, Numbers
+from adam_oracle.precision import Precision
+from adam_oracle.solve import Stepper
+
+Change = Callable[[Coefficients], Coefficients]
+# Where a value lies on the border between two narrow numbers, the imitation may round the other way.
+_ROUNDING_LEEWAY = 0.02
+_MOMENTS = {"m": ("first",), "v": ("second",), "m and v": ("first", "second")}
+
+
+class Suspect(NamedTuple):
+    id: str
+    summary: str
+    advice: str
+    stepper: Stepper
+    leeway: float = 0.0
+
+
+def with_coefficients(change: Change) -> Stepper:
+    return lambda k, *rest: equations.step(change(k), *rest)
+
+
+def _settings(change: Callable[[Settings], dict[str, Any]]) -> Stepper:
+    return with_coefficients(
+        lambda k: equations.coefficients(k.settings._replace(**change(k.settings)), k.t, k.dialect, FAST)
+    )
+
+
+def _fields(change: Callable[[Coefficients], dict[str, Any]]) -> Stepper:
+    return with_coefficients(lambda k: k._replace(**change(k)))
+
+
+def _averages(sides: tuple[str, ...], change: Callable[[Average, Coefficients], dict[str, Any]]) -> Stepper:
+    return _fields(lambda k: {s: getattr(k, s)._replace(**change(getattr(k, s), k)) for s in sides})
+
+
+def _corrections(sides: tuple[str, ...], correction: Callable[[Average, Coefficients], float]) -> Stepper:
+    # NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
+    return _averages(sides, lambda average, k: {"correction": np.float64(correction(average, k))})
+
+
+def counting(count: Callable[[int], int], sides: tuple[str, ...] = ("first", "second")) -> Stepper:
+    return _corrections(sides, lambda average, k: 1 - average.beta ** count(k.t))
+
+
+def _with_state(
+    used: Callable[[State, Moments], Moments] = lambda old, new: new,
+    kept: Callable[[Step, Moments], Moments] = lambda step, new: new,
+) -> Stepper:
+    """`used` gives the moments that the update is made from, and `kept` those that the next step gets."""
+
+    def stepper(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+        new = equations.accumulate(k, state, grads, params)
+        step = equations.descend(k, state, used(state, new), params, numbers)
+        return step._replace(moments=kept(step, new))
+
+    return stepper
+
+
+def _with_gradients(change: Callable[[Any], Any]) -> Stepper:
+    return lambda k, state, grads, *rest: equations.step(k, state, change(grads), *rest)
+
+
+def _narrow(values: Any, format: Format) -> Any:
+    return np.asarray(values).astype(format.dtype).astype(np.float64)[()]
+
+
+def _counter_faults() -> Iterator[Suspect]:
+    advice = "Count from t = 1, once for each step of each tensor."
+    for name, sides in _MOMENTS.items():
+        where = f"in the correction of {name}"
+        yield Suspect(
+            "counter-off-by-one", f"t is off by one (t+1) {where}", advice, counting(lambda t: t + 1, sides)
+        )
+        for lagging in (lambda t: t - 1, lambda t: max(t - 1, 1)):
+            yield Suspect(
+                "counter-off-by-one", f"t is off by one (t-1) {where}", advice, counting(lagging, sides)
+            )
+    yield Suspect("counter-stuck", "the step counter stays at 1", advice, counting(lambda t: 1))
+    for twice in (lambda t: 2 * t, lambda t: 2 * t - 1):
+        yield Suspect(
+            "counter-doubled", "the step counter advances twice in each step", advice, counting(twice)
+        )
+
+
+def _correction_faults() -> Iterator[Suspect]:
+    advice = "Divide m by 1-β₁^t, and v by 1-β₂^t under the root."
+    for name, sides in _MOMENTS.items():
+        if len(sides) == 1:
+            stepper = _corrections(sides, lambda a, k: 1)
+            yield Suspect("missing-correction", f"the bias correction of {name} is missing", advice, stepper)
+        stepper = _corrections(sides, lambda a, k: 1 / a.correction)
+        yield Suspect("wrong-correction", f"the correction multiplies {name}, not divides", advice, stepper)
+    wrong: dict[str, tuple[str, Callable[[Average, Coefficients], float]]] = {
+        "v's correction is applied outside the square root": ("v", lambda a, k: a.correction**2),
+        "v's correction is put under the square root twice": ("v", lambda a, k: a.correction**0.5),
+        "v is corrected with β₁": ("v", lambda a, k: k.first.correction),
+        "m is corrected with β₂": ("m", lambda a, k: k.second.correction),
+        "the two corrections are swapped": (
+            "m and v",
+            lambda a, k: (k.second if a is k.first else k.first).correction,
+        ),
+        "the corrections are applied twice": ("m and v", lambda a, k: a.correction**2),
+        "the corrections are (1-β)^t, not 1-β^t": ("m and v", lambda a, k: a.weight**k.t),
+    }
+    for summary, (name, correction) in wrong.items():
+        yield Suspect("wrong-correction", summary, advice, _corrections(_MOMENTS[name], correction))
+
+
+def _moment_faults() -> Iterator[Suspect]:
+    advice = "Keep m = β₁·m + (1-β₁)·g and v = β₂·v + (1-β₂)·g², uncorrected, and use the new values."
+    yield Suspect(
+        "swapped-betas", "β₁ and β₂ are swapped", advice, _settings(lambda s: {"betas": s.betas[::-1]})
+    )
+    for name, sides in _MOMENTS.items():
+        keys = name.split(" and ")
+
+        def old(state: State, new: Moments, keys: list[str] = keys) -> Moments:
+            return new._replace(**{key: getattr(state, key) for key in keys})
+
+        def corrected(step: Step, new: Moments, keys: list[str] = keys) -> Moments:
+            values = {"m": step.numerator, "v": step.radicand}
+            return new._replace(**{key: values[key] for key in keys})
+
+        faults = {
+            f"the update uses {name} from the step before": _with_state(used=old),
+            f"the new {name} never stored": _with_state(
+                kept=lambda step, new, old=old: old(step.old_state, new)
+            ),  # type: ignore[misc]
+            f"{name} stored after the bias correction": _with_state(kept=corrected),
+            f"the factor 1-β missing from {name}": _averages(sides, lambda a, k: {"weight": 1.0}),
+            f"β and 1-β swapped in {name}": _averages(
+                sides, lambda a, k: {"beta": a.weight, "weight": a.beta}
+            ),
+        }
+        yield from (Suspect("wrong-moments", summary, advice, stepper) for summary, stepper in faults.items())
+
+
+def _ignored_settings() -> Iterator[Suspect]:
+    advice = "Use the value that the constructor is given."
+    fixed: dict[str, Callable[[Settings], dict[str, Any]]] = {
+        "α is ignored, and 1e-3 is used": lambda s: {"lr": 1e-3},
+        "β₁ is ignored, and 0.9 is used": lambda s: {"betas": (0.9, s.betas[1])},
+        "β₂ is ignored, and 0.999 is used": lambda s: {"betas": (s.betas[0], 0.999)},
+        "the betas are ignored, and (0.9, 0.999) is used": lambda s: {"betas": (0.9, 0.999)},
+        "λ is ignored, and 0.01 is used": lambda s: {"weight_decay": 0.01},
+    }
+    yield from (
+        Suspect("ignored-setting", summary, advice, _settings(change)) for summary, change in fixed.items()
+    )
+    for eps in (0.0, 1e-8, 1e-7, 1e-6, 1e-5):
+        stepper = _settings(lambda s, eps=eps: {"eps": eps})  # type: ignore[misc]
+        yield Suspect("wrong-epsilon", f"ε is ignored, and {eps:g} is used", advice, stepper)
+
+
+def _epsilon_faults() -> Iterator[Suspect]:
+    def clamped(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+        floor = numbers._replace(sqrt=lambda v_hat: np.maximum(np.sqrt(v_hat) - k.eps, 0))
+        step = equations.step(k, state, grads, params, floor)
+        return step._replace(root=np.sqrt(step.radicand))
+
+    def in_root(eps: Callable[[Coefficients], float]) -> Stepper:
+        return _fields(lambda k: {"dialect": k.dialect | {"eps-in-root"}, "eps": eps(k)})
+
+    faults = {
+        "the denominator is max(√v̂, ε)": clamped,
+        "ε is added under the root, before the bias correction": in_root(
+            lambda k: k.eps / k.second.correction
+        ),
+        "ε² is added under the root": in_root(lambda k: k.eps**2),
+        "ε is added twice": _fields(lambda k: {"eps": 2 * k.eps}),
+        "ε is multiplied by √(1-β₂^t)": _fields(lambda k: {"eps": k.eps * k.second.correction**0.5}),
+    }
+    yield from (Suspect("wrong-epsilon", s, "Divide by √v̂ + ε.", stepper) for s, stepper in faults.items())
+
+
+def _decay_faults() -> Iterator[Suspect]:
+    factors: dict[str, Callable[[Coefficients], float]] = {
+        "has the wrong sign": lambda k: -1,
+        "is applied twice": lambda k: 2 - k.decay,
+        "is doubled": lambda k: 2,
+        "is halved": lambda k: 0.5,
+        "is multiplied by α twice": lambda k: k.lr,
+        "divides θ by 1+α·λ": lambda k: 1 / (1 + k.decay),
+        "uses the step size α/(1-β₁^t)": lambda k: 1 / k.first.correction,
+        "uses the step size α·√(1-β₂^t)/(1-β₁^t)": lambda k: k.second.correction**0.5 / k.first.correction,
+    }
+    advice = "Take α·λ·θ off the parameter as it was before the step."
+    for summary, factor in factors.items():
+        stepper = _fields(lambda k, factor=factor: {"decay": k.decay * factor(k)})  # type: ignore[misc]
+        yield Suspect("wrong-decay", f"decay {summary}", advice, stepper)
+    both = _fields(lambda k: {"l2": k.settings.weight_decay})
+    yield Suspect("wrong-decay", "λ·θ is added to the gradient, and decay is applied as well", advice, both)
+
+
+def _narrowing(format: Format) -> Iterator[Suspect]:
+    def narrow(values: Any) -> Any:
+        return _narrow(values, format)
+
+    advice = "Keep it in the parameters' type or a wider one."
+    both = ("first", "second")
+    betas = (
+        _settings(lambda s: {"betas": (narrow(s.betas[0]), narrow(s.betas[1]))}),
+        _settings(lambda s: {"betas": (s.betas[0], narrow(s.betas[1]))}),
+        _corrections(both, lambda a, k: 1 - narrow(a.beta) ** k.t),
+        _averages(both, lambda a, k: {"beta": narrow(a.beta), "weight": 1 - narrow(a.beta)}),
+    )
+    yield from (
+        Suspect("narrowed-betas", f"β is rounded to {format.name}", advice, stepper) for stepper in betas
+    )
+    for symbol, field in (("α", "lr"), ("ε", "eps"), ("λ", "weight_decay")):
+        stepper = _settings(lambda s, field=field: {field: narrow(getattr(s, field))})  # type: ignore[misc]
+        yield Suspect("narrowed-setting", f"{symbol} is rounded to {format.name}", advice, stepper)
+    declare = f"{advice} If it is intended, pass --adam-precision="
+    for name in _MOMENTS:
+        keys = name.split(" and ")
+
+        def rounded(_: Any, new: Moments, keys: list[str] = keys) -> Moments:
+            return new._replace(**{key: narrow(getattr(new, key)) for key in keys})
+
+        summary = f"{name} {'is' if len(keys) == 1 else 'are'} stored in {format.name}"
+        option = f"{declare}{keys[0] if len(keys) == 1 else 'state'}={format.name}."
+        for stepper in (_with_state(kept=rounded), _with_state(used=rounded, kept=rounded)):
+            yield Suspect("narrowed-state", summary, option, stepper, _ROUNDING_LEEWAY)
+    yield Suspect(
+        "narrowed-gradients", f"gradients are rounded to {format.name}", advice, _with_gradients(narrow)
+    )
+
+
+def suspects(precision: Precision) -> Iterator[Suspect]:
+    """The likelier and simpler first: of two that fit equally well, the first is named."""
+    for family in (
+        _counter_faults,
+        _correction_faults,
+        _moment_faults,
+        _ignored_settings,
+        _epsilon_faults,
+        _decay_faults,
+    ):
+        yield from family()
+    for format in (FLOAT32, FLOAT16, BFLOAT16):
+        if format.unit > precision.params.unit:
+            yield from _narrowing(format)
+    for limit in (1.0, 5.0, 10.0):
+        stepper = _with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]
+        yield Suspect(
+            "clipped-gradients",
+            f"gradients are clipped to ±{limit:g}",
+            "Leave clipping to the caller.",
+            stepper,
+        )

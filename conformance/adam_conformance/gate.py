@@ -1,0 +1,156 @@
+"""The runner: from options to a plan of checks, and from their results to a report."""
+
+import platform
+import secrets
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adam_conformance.adapters.loading import dtype_names, load_legacy, load_subject
+from adam_conformance.bench import Bench
+from adam_conformance.checks import plan_checks
+from adam_conformance.checks.trial import Check, Trial
+from adam_conformance.options import Options
+from adam_conformance.outcomes import Failure, NotChecked
+from adam_conformance.results import Report, Result
+from adam_conformance.waivers import apply_waivers, read_waivers
+from adam_oracle.clauses import SHOULD
+from adam_oracle.dialects import parse_dialect
+from adam_oracle.errors import InputError
+from adam_oracle.formats import format_named
+from adam_oracle.precision import Precision
+
+DEFAULT_DTYPES = ("float32", "float64")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Checks feed NaN and overflow on purpose, and `-W error` must not turn that into a crash."""
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _seed(options: Options) -> int | None:
+    if options.depth not in ("default", "deep"):
+        raise InputError(f"unknown depth {options.depth!r}; the valid ones are default and deep")
+    if options.depth == "deep":
+        return secrets.randbelow(2**32) if options.seed is None else options.seed
+    if options.seed is not None:
+        raise InputError("a seed needs --adam-depth=deep: the default search is the same in every run")
+    return None
+
+
+class Gate:
+    """Raises InputError for wrong usage. Everything that goes wrong later is a result."""
+
+    def __init__(self, implementation: Any, options: Options) -> None:
+        self.options, self.seed = options, _seed(options)
+        self.dialect = parse_dialect(options.dialect)
+        self.waivers = read_waivers(Path(options.waivers)) if options.waivers else []
+        asked = None if options.dtypes is None else dtype_names(options.dtypes)
+        self.legacy = None
+        self.plan: dict[str, tuple[Bench, Check]] = {}
+        self._broken: list[Result] = []
+        with _quietly():
+            self.subject = load_subject(implementation, options)
+            try:
+                self.legacy = None if options.legacy is None else load_legacy(options.legacy, options)
+                self.benches = [self._bench(name) for name in asked or self.subject.dtypes or DEFAULT_DTYPES]
+            except BaseException:
+                self.close()
+                raise
+
+    def _bench(self, dtype: str) -> Bench:
+        precision = Precision.uniform(format_named(dtype)).declared(self.subject.precision)
+        bench = Bench(
+            self.subject, precision.declared(self.options.precision), self.dialect, self.legacy, self.seed
+        )
+        try:
+            bench.connect()
+        except Failure as failure:
+            # One error, not hundreds: nothing else is planned for this dtype.
+            evidence = failure.evidence | {"broken": True}
+            self._broken.append(
+                Result(f"{dtype}/interface/smoke-test", "failed", str(failure), evidence=evidence)
+            )
+        else:
+            self.plan |= {f"{dtype}/{check.id}": (bench, check) for check in plan_checks(bench)}
+        return bench
+
+    @property
+    def ids(self) -> list[str]:
+        return [*(result.id for result in self._broken), *self.plan]
+
+    def close(self) -> None:
+        self.subject.close()
+        if self.legacy:
+            self.legacy.close()
+
+    def run(self, id: str) -> Result:
+        if id not in self.plan:
+            return next(result for result in self._broken if result.id == id)
+        bench, check = self.plan[id]
+        trial = Trial(bench, Result(id, "passed"))
+        result = trial.result
+        with _quietly():
+            try:
+                check.run(trial)
+                if result.inconclusive and not result.conclusive:
+                    result.status, result.message = "inconclusive", "the bound is too wide to prove anything"
+            except NotChecked as reason:
+                result.status, result.message = "not checked", str(reason)
+            except Failure as failure:
+                result.status = (
+                    "advisory" if result.clause in SHOULD and not self.options.strict else "failed"
+                )
+                result.message, result.reproducer = failure.describe()
+                result.evidence |= failure.evidence
+        return apply_waivers(self.waivers, result)
+
+    def report(self, results: list[Result]) -> Report:
+        """The verdict on the checks that were run, with a diagnosis if any failed."""
+        by_id = {result.id: result for result in (*self._broken, *results)}
+        versions = {"python": platform.python_version(), "adam-conformance": version("adam-conformance")}
+        report = Report(
+            implementation=self.subject.label,
+            versions=self.subject.versions | {"numpy": np.__version__} | versions,
+            precisions={bench.name: bench.precision.words for bench in self.benches},
+            declared_dialect=sorted(self.dialect),
+            depth=self.options.depth,
+            seed=self.seed,
+            strict=self.options.strict,
+            notes=list(dict.fromkeys([*self.subject.notes, *(n for b in self.benches for n in b.notes)])),
+            planned=len(self.ids),
+            results=[by_id[id] for id in self.ids if id in by_id],
+        )
+        report.problems = list(self._problems(report))
+        if report.with_status("failed"):
+            from adam_conformance.diagnosis import diagnose  # a passing run need not load it
+
+            with _quietly():
+                report.dialect, report.findings = diagnose(self.benches, report.results)
+        elif report.ok and not report.with_status("waived"):
+            report.dialect = report.declared_dialect
+        return report
+
+    def _problems(self, report: Report) -> Iterator[str]:
+        if not self._broken:
+            for waiver in self.waivers:
+                if not any(map(waiver.matches, self.plan)):
+                    yield f"the waiver {waiver.pattern!r} ({waiver.place}) matches no check"
+        if not report.results:
+            yield "no check was run"
+        elif not report.with_status("failed"):
+            proven = {result.dtype for result in report.results if result.is_proof}
+            if len(report.results) == report.planned:
+                yield from (
+                    f"no check of {b.name} was conclusive" for b in self.benches if b.name not in proven
+                )
+            elif not proven:
+                yield "none of the selected checks was conclusive"

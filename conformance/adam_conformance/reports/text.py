@@ -1,0 +1,151 @@
+"""The report in words. The other formats arrange the same sentences."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from adam_conformance.results import Finding, Report, Result
+from adam_oracle.clauses import CLAUSES, SHOULD
+
+MOST_SHOWN = 4
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from the implementation must not move the cursor, recolour a terminal or reorder a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def failure_text(result: Result) -> str:
+    clause = f"Clause {result.clause}: {CLAUSES[result.clause]}."
+    script = ["Reproduce with one element:", *(f"  {line}" for line in result.reproducer.split("\n"))]
+    first, *rest = printable(result.message).split("\n")
+    # A CI runner reads a line that starts with "::" as a command, even after white space.
+    message = [first, *(re.sub(r"^(\s*)::", r"\1: :", line) for line in rest)]
+    return "\n".join([clause, *message, *map(printable, script if result.reproducer else [])])
+
+
+def representatives(report: Report) -> list[Result]:
+    """One failure of each kind, the ones with the shortest reproducer first."""
+    kinds: dict[str, Result] = {}
+    for result in sorted(report.with_status("failed"), key=lambda r: r.reproducer.count("\n") or 99):
+        evidence = result.evidence
+        kind = evidence.get("crash") or evidence.get("stale_waiver") or evidence.get("pattern", [""])[0]
+        kinds.setdefault(result.clause if result.clause in SHOULD else re.sub(r"\d+", "", kind), result)
+    return list(kinds.values())[:MOST_SHOWN]
+
+
+def headline(report: Report) -> str:
+    name, dtypes = (
+        one_line(report.implementation),
+        " and ".join(_dtype_label(report, d) for d in report.precisions),
+    )
+    dialect = f", in the dialect {','.join(report.declared_dialect)}" if report.declared_dialect else ""
+    if report.verdict == "conforms":
+        return f"{name} conforms in {dtypes}{dialect}."
+    if report.verdict == "partial":
+        unselected, waived = report.planned - len(report.results), len(report.with_status("waived"))
+        gaps = [f"{n} {what}" for n, what in ((unselected, "not run"), (waived, "waived")) if n]
+        return (
+            f"{name}: partial result in {dtypes}{dialect}. Of {report.planned} checks, {' and '.join(gaps)}."
+        )
+    failed = Counter(result.dtype for result in report.with_status("failed"))
+    counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
+    return (
+        f"{name} FAILS{dialect}. Failed checks: {counted}."
+        if failed
+        else f"{name} FAILS: {report.problems[0]}."
+    )
+
+
+def _dtype_label(report: Report, dtype: str) -> str:
+    return f"{dtype} ({','.join(report.precisions[dtype])})" if report.precisions[dtype] else dtype
+
+
+def finding_lines(report: Report, finding: Finding) -> list[str]:
+    where = "" if len(finding.dtypes) == len(report.precisions) else f" in {' and '.join(finding.dtypes)}"
+    details = (f"  {one_line(line)}" for line in (finding.example, finding.advice) if line)
+    return [f"Does not conform{where}: {one_line(finding.summary)}.", *details]
+
+
+def diagnosis_lines(report: Report) -> list[str]:
+    failed = report.with_status("failed")
+    lines = [line for finding in report.findings for line in finding_lines(report, finding)]
+    if not lines and any(
+        result.clause not in SHOULD and "stale_waiver" not in result.evidence for result in failed
+    ):
+        lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
+    lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
+    return lines
+
+
+def fact_lines(report: Report) -> list[str]:
+    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items()) or "none"
+    proved = sum(result.conclusive for result in report.results if result.is_proof)
+    lines = [f"Checks: {counts}; {proved:,} element-steps proved within bounds."]
+    if failed := report.with_status("failed"):
+        lines.append(f"Failed clauses: {', '.join(dict.fromkeys(result.clause for result in failed))}.")
+    for dtype, error in report.accuracy.items():
+        share = max(result.share_of_bound for result in report.results if result.dtype == dtype)
+        lines.append(f"Worst error in {dtype}: {error:.4g} u in an update, and {share:.2g} of a bound.")
+    if report.seed is not None:
+        lines.append(
+            f"Deep search, seed {report.seed}: repeat it with --adam-depth=deep --adam-seed={report.seed}."
+        )
+    versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
+    return [one_line(line) for line in (*lines, " ".join([f"Versions: {versions}.", *report.notes]))]
+
+
+def grouped(report: Report, results: Iterable[Result]) -> list[str]:
+    """One line for each reason, with the checks that it applies to."""
+    reasons: dict[str, list[Result]] = {}
+    for result in results:
+        reasons.setdefault(result.message.partition("\n")[0], []).append(result)
+    lines = []
+    for reason, members in reasons.items():
+        names = sorted({result.name for result in members})
+        clauses = Counter(name.partition("/")[0] for name in names)
+        shown = [name for name in names if clauses[name.partition("/")[0]] == 1]
+        shown += [f"{clause} ({count} checks)" for clause, count in clauses.items() if count > 1]
+        dtypes = list(dict.fromkeys(result.dtype for result in members))
+        where = "" if len(dtypes) == len(report.precisions) else f" in {' and '.join(dtypes)}"
+        lines.append(one_line(f"{', '.join(shown)}{where}: {reason}"))
+    return lines
+
+
+def sections(report: Report) -> dict[str, list[str]]:
+    titles = {
+        "Waived": "waived",
+        "Advisories": "advisory",
+        "Inconclusive": "inconclusive",
+        "Not checked": "not checked",
+    }
+    found = {title: [r for r in report.results if r.status == status] for title, status in titles.items()}
+    return {title: grouped(report, results) for title, results in found.items() if results}
+
+
+def summary_lines(report: Report) -> list[str]:
+    lines = [headline(report), *diagnosis_lines(report), *fact_lines(report)]
+    if failed := len(report.with_status("failed")):
+        if failed > len(representatives(report)):
+            lines.append("One failure of each kind is shown above; -v shows all.")
+        return lines  # the rest would bury the cause; the reports have it
+    for title, entries in sections(report).items():
+        lines += [f"{title}:", *(f"  {entry}" for entry in entries)]
+    return lines
+
+
+def clause_rows(report: Report) -> list[list[str]]:
+    """A header, then for each clause its name, its level and the counts in each dtype."""
+    rows = [["clause", "level", *report.precisions]]
+    for clause in CLAUSES:
+        results = [result for result in report.results if result.clause == clause]
+        counts = (Counter(r.status for r in results if r.dtype == dtype) for dtype in report.precisions)
+        cells = [", ".join(f"{n} {status}" for status, n in count.items()) or "not run" for count in counts]
+        if results:
+            rows.append([clause, "SHOULD" if clause in SHOULD else "MUST", *cells])
+    return rows

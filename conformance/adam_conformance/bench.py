@@ -34,6 +34,10 @@ _FLAGS = (
 _shipped = cache(vector_files.load)
 
 
+def needs(case: Case) -> list[str]:
+    return ["set_lr"] * case.changes_lr + ["set_state"] * (case.start.m is not None)
+
+
 class Bench:
     def __init__(
         self,
@@ -89,6 +93,9 @@ class Bench:
     def require(self, *abilities: str) -> None:
         if missing := [ability for ability in abilities if ability not in self.abilities]:
             raise NotChecked(f"the adapter has no {' or '.join(missing)}")
+
+    def can_run(self, case: Case) -> bool:
+        return set(needs(case)) <= self.abilities
 
     def require_exact_bits(self) -> None:
         if self.precision.stochastic:

@@ -15,6 +15,7 @@ from adam_conformance.adapters.loading import dtype_names, load_legacy, load_sub
 from adam_conformance.bench import Bench
 from adam_conformance.checks import plan_checks
 from adam_conformance.checks.trial import Check, Trial
+from adam_conformance.heap import keep_freed_memory
 from adam_conformance.options import Options
 from adam_conformance.outcomes import Failure, NotChecked
 from adam_conformance.results import Report, Result
@@ -54,6 +55,7 @@ class Gate:
         self.dialect = parse_dialect(options.dialect)
         self.waivers = read_waivers(Path(options.waivers)) if options.waivers else []
         asked = None if options.dtypes is None else dtype_names(options.dtypes)
+        keep_freed_memory()
         self.legacy = None
         self.plan: dict[str, tuple[Bench, Check]] = {}
         self._broken: list[Result] = []

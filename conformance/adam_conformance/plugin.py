@@ -1,7 +1,9 @@
 """The pytest options. This is loaded in every pytest run, so it imports nothing heavy."""
 
 import argparse
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
 import pytest
 
@@ -47,14 +49,26 @@ def pytest_load_initial_conftests(
     return result
 
 
+@contextmanager
+def plain_imports() -> Iterator[None]:
+    """pytest rewrites the asserts of every plugin's package, ours and Hypothesis too, which can take a second."""
+    hooks = [finder for finder in sys.meta_path if type(finder).__name__ == "AssertionRewritingHook"]
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in hooks]
+    try:
+        yield
+    finally:
+        sys.meta_path[:0] = hooks
+
+
 def pytest_configure(config: pytest.Config) -> None:
     given = [
         name for name, value in vars(config.option).items() if name.startswith("adam_") and value is not None
     ]
     if "adam_impl" in given:
-        from adam_conformance.pytest_session import GateSession
+        with plain_imports():
+            from adam_conformance.pytest_session import GateSession
 
-        config.pluginmanager.register(GateSession(config), "adam-conformance-session")
+            config.pluginmanager.register(GateSession(config), "adam-conformance-session")
     elif typed := [arg for arg in config.invocation_params.args if str(arg).startswith("--adam-")]:
         # Otherwise the project's own tests would run, and their green be taken for the gate's.
         raise pytest.UsageError(f"{typed[0].partition('=')[0]} needs --adam-impl, or its short form --impl")

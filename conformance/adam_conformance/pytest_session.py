@@ -11,6 +11,7 @@ import pytest
 
 from adam_conformance.gate import Gate
 from adam_conformance.options import Options
+from adam_conformance.plugin import plain_imports
 from adam_conformance.reports import check_destination, write_report
 from adam_conformance.reports.text import failure_text, representatives, summary_lines
 from adam_conformance.results import Report, Result
@@ -63,7 +64,8 @@ class CheckItem(pytest.Item):
         self.result: Result | None = None
 
     def runtest(self) -> None:
-        self.result = self.gate.run(self.name)
+        with plain_imports():
+            self.result = self.gate.run(self.name)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
@@ -145,7 +147,8 @@ class GateSession:
         ran = exitstatus in (*green, pytest.ExitCode.TESTS_FAILED) or session.shouldfail or session.shouldstop
         if hasattr(self.config, "workerinput") or self.config.option.collectonly or not ran:
             return
-        self.report = self.gate.report(self.results)
+        with plain_imports():
+            self.report = self.gate.report(self.results)
         for destination in self.destinations:
             try:
                 write_report(self.report, destination)

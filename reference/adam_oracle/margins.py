@@ -122,8 +122,8 @@ class _Model:
 
     def correction(self, beta: float, t: int) -> float:
         """Bias correction: the logarithmic error of 1-β^t as it is formed."""
-        if not beta:
-            return 0.0
+        if not 0 < beta < 1:
+            return math.inf if beta else 0.0
         u, accuracy = self.scalar.unit, self.accuracy
         by_product = (t - 1) * u
         by_logarithm = t * u * (abs(math.log(beta)) * (accuracy.log + 2) + accuracy.log_absolute)

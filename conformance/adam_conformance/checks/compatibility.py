@@ -50,7 +50,7 @@ def _legacy(trial: Trial) -> None:
         raise NotChecked("no older implementation was named with --adam-legacy")
     bench.require_caller_params()
     for spread in _spreads(trial, _AT_ZERO):
-        trial.play(spread)
+        trial.verify(spread)
         with twist(
             "", "legacy-differs", "the results at θ = 0 are within bounds, but not exactly the older ones"
         ):

@@ -61,7 +61,7 @@ def _exposed_state(trial: Trial) -> None:
     bench = trial.bench
     bench.require("get_state")
     for id in _WITH_STATE:
-        if id not in bench.cases or (bench.cases[id].start.t and "set_state" not in bench.abilities):
+        if id not in bench.cases or not bench.can_run(bench.cases[id]):
             continue
         spread = trial.spread(id)
         driver = trial.start(spread)

@@ -23,7 +23,7 @@ def _own_settings(trial: Trial) -> None:
     bench.require("add_group")
     spreads = [trial.spread(bench.vector(id).first(2)) for id in _GROUPS if id in bench.cases]
     for spread in spreads:
-        trial.play(spread)
+        trial.verify(spread)
     with twist(
         "in a parameter group", "groups", "a parameter group does not use all of its own settings and state"
     ):

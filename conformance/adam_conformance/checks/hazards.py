@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adam_conformance.bench import Bench
-from adam_conformance.checks.isolation import SHAPES
-from adam_conformance.checks.spread import flatten
+from adam_conformance.checks.spread import LARGER_LIST, flatten
 from adam_conformance.checks.trial import Check, Trial
 from adam_conformance.outcomes import Failure, NotChecked
 from adam_oracle import equations
@@ -52,7 +51,7 @@ def _hazard(hazard: _Hazard, trial: Trial) -> None:
     if hazard.last_step_only:
         bench.require_caller_params()
     # Stochastic rounding is right only on average, so it gets many elements.
-    shapes = SHAPES if bench.precision.stochastic else SHAPES[:1]
+    shapes = LARGER_LIST if bench.precision.stochastic else LARGER_LIST[:1]
 
     def filled(value: float, quantity: str) -> list[np.ndarray]:
         return [np.full(shape, value, getattr(bench.precision, quantity).dtype) for shape in shapes]

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.spread import Shape, Spread, flatten
+from adam_conformance.checks.spread import LARGER_LIST, Spread, flatten
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure
 from adam_oracle.catalogue import LANES, PLAIN_LANES
 from adam_oracle.numbers import Array
 
-# The larger is past the size from which libraries quantise their state in blocks.
-SHAPES: list[Shape] = [(WIDTH,), (8192,)]
 _POISONS = {"nan": np.nan, "infinite": np.inf, "huge": 1e15}
 
 
@@ -45,7 +43,7 @@ def _poisoned(poison: str, victim: str, elements: slice, trial: Trial) -> None:
     bench = trial.bench
     if victim == "parameter":
         bench.require_caller_params()
-    spread = trial.spread(LANES.id, SHAPES)
+    spread = trial.spread(LANES.id, LARGER_LIST)
     clean = trial.play(spread)
     where = np.zeros(spread.size, bool)
     where[elements] = True
@@ -71,7 +69,7 @@ def _poisoned(poison: str, victim: str, elements: slice, trial: Trial) -> None:
 def _live_optimizers(trial: Trial) -> None:
     spreads = [trial.spread(id) for id in (LANES.id, "update/dyadic", PLAIN_LANES.id)]
     for spread in spreads:
-        trial.play(spread)
+        trial.verify(spread)
     summary = "optimizers that are alive together affect each other"
     with twist(
         "beside other live optimizers",
@@ -88,7 +86,7 @@ def _live_optimizers(trial: Trial) -> None:
 
 def _same_run_twice(trial: Trial) -> None:
     trial.bench.require_exact_bits()
-    spread = trial.spread(LANES.id, SHAPES)
+    spread = trial.spread(LANES.id, LARGER_LIST)
     first, *others = (trial.record(spread) for _ in range(3))
     advice = "Look for state that outlives its optimizer, memory that is not initialised, or randomness."
     with twist("", "not-repeatable", "two new optimizers give different results for the same run", advice):

@@ -9,7 +9,7 @@ import numpy as np
 from adam_conformance.bench import Bench
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import Failure, NotChecked
+from adam_conformance.outcomes import Crash, Failure, NotChecked
 from adam_oracle.catalogue import LANES
 from adam_oracle.numbers import Array
 
@@ -17,6 +17,8 @@ _GUARD = -7.5
 # Room on both sides for a kernel that takes the view for contiguous, or rounds its length up.
 _MARGIN, _ROOM = 67, 640
 _STEPS = 3
+# torch has no negative strides, so refusing them is no fault. Misreading them is.
+_REVERSED = "sliced in reverse"
 
 
 def _stride_of_size_one(room: Array) -> Array:
@@ -33,6 +35,7 @@ _VIEWS: dict[str, Callable[[Array], Array]] = {
     "sliced from a wider matrix": lambda room: room[:160].reshape(8, 20)[:, 1:18],
     "sliced as one column": lambda room: room[:95].reshape(19, 5)[:, 2:3],
     "contiguous at an odd offset": lambda room: room[:37],
+    _REVERSED: lambda room: room[:37][::-1],
     "given odd strides in axes of size 1": _stride_of_size_one,
 }
 _SIDES = {"parameter": (True, False), "gradient": (False, True), "parameter and gradient": (True, True)}
@@ -45,7 +48,7 @@ class _Guarded(NamedTuple):
     @staticmethod
     def around(values: Array, layout: Callable[[Array], Array] | None) -> "_Guarded":
         base = np.full(_ROOM, _GUARD, values.dtype)
-        view = layout(base[_MARGIN:]) if layout else base[64 : 64 + values.size].reshape(values.shape)
+        view = layout(base[_MARGIN:]) if layout else base[: values.size].reshape(values.shape)
         view[...] = values
         return _Guarded(base, view)
 
@@ -67,6 +70,8 @@ def _layouts(side: str, trial: Trial) -> None:
         try:
             _run(trial, layout, *_SIDES[side])
         except Failure as failure:
+            if name == _REVERSED and isinstance(failure, Crash):
+                continue
             _run(trial, layout, False, False)  # the control: wrong here too, and the layout is not the cause
             failures[name] = failure
     if failures:

@@ -37,12 +37,12 @@ def _steady(trial: Trial) -> None:
         vector = vector.at_steps(
             [*range(STEADY.steps), *(last_period + i % STEADY.period for i in range(more))]
         )
-    trial.play(trial.spread(vector))
+    trial.verify(trial.spread(vector))
 
 
 def _long_run(trial: Trial) -> None:
     bench = trial.bench
-    trial.play(trial.spread(LANES.id))  # no need to wait for what fails at once
+    trial.verify(trial.spread(LANES.id))  # no need to wait for what fails at once
     starts = _NEAR if _can_jump(bench) else _NEAR + _FAR + (_DEEP if bench.deep else ())
     wake_up(trial, starts, length=4)
 

@@ -5,11 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from adam_conformance.bench import Bench
-from adam_conformance.checks.isolation import SHAPES
+from adam_conformance.checks.spread import LARGER_LIST
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure
 from adam_oracle.catalogue import LANES
 from adam_oracle.numbers import Array
+
+OWN_PARAMS = (
+    "it steps its own copy of the parameters, not the ones that it is given",
+    "Read `params` in each step. If it keeps master weights, declare them: --adam-precision=master=float32.",
+)
 
 
 def checks(bench: Bench) -> Iterator[Check]:
@@ -21,7 +26,7 @@ def checks(bench: Bench) -> Iterator[Check]:
 
 def _unchanged(trial: Trial) -> None:
     for id in (LANES.id, "gradient-range/mixed", "hyperparameter-range/beta1-zero"):
-        spread = trial.spread(id, SHAPES)
+        spread = trial.spread(id, LARGER_LIST)
         driver, results = trial.start(spread), list[Array]()
         given: list[list[Array]] = []
         for i in range(len(spread.case.steps)):
@@ -46,7 +51,7 @@ def _unchanged(trial: Trial) -> None:
 def _gradient_buffers_reused(trial: Trial) -> None:
     for id in (LANES.id, "hyperparameter-range/beta1-zero"):
         spread = trial.spread(id)
-        trial.play(spread)
+        trial.verify(spread)
         summary = "it relies on a gradient array staying as it was after the step"
         with twist("when the gradient's buffer is reused", "gradients-kept", summary, "Copy what you keep."):
             driver, results, (buffer,) = trial.start(spread), list[Array](), spread.grads(0)
@@ -60,7 +65,7 @@ def _gradient_buffers_reused(trial: Trial) -> None:
 def _edited_in_place(trial: Trial) -> None:
     trial.bench.require_caller_params()
     spread = trial.spread(LANES.id)
-    trial.play(spread)
+    trial.verify(spread)
     summary = "it relies on a parameter array staying as it was after the step"
     with twist(
         "when the caller edits the result in place", "params-kept", summary, "Read the parameters anew."
@@ -77,12 +82,7 @@ def _edited_in_place(trial: Trial) -> None:
 def _other_than_at_construction(trial: Trial) -> None:
     trial.bench.require_caller_params()
     spread = trial.spread(trial.bench.vector(LANES.id).first(1))
-    trial.play(spread)
-    with twist(
-        "when the constructor got other values",
-        "own-params",
-        "it steps its own copy of the parameters, not the ones that it is given",
-        "Read `params` in each step. If it keeps master weights, declare them: --adam-precision=master=float32.",
-    ):
+    trial.verify(spread)
+    with twist("when the constructor got other values", "own-params", *OWN_PARAMS):
         driver = trial.bench.start(spread.case.settings, [np.full_like(spread.params(0)[0], 3)])
         trial.judge(spread, 0, next(trial.steps(spread, driver)))

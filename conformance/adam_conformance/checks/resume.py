@@ -6,18 +6,18 @@ from functools import partial
 import numpy as np
 
 from adam_conformance.bench import Bench
-from adam_conformance.checks.isolation import SHAPES
-from adam_conformance.checks.spread import Shape, Spread, flatten
+from adam_conformance.checks.spread import LARGER_LIST, Shape, Spread, flatten
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_oracle.catalogue import LANES
 from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
 
 _OTHER = Settings(0.07, (0.8, 0.9), 0.01, 0.3)
-_SCHEDULE = "learning-rate/schedule"
 # A case, and the number of steps after which it is saved.
-_SAVES = ((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1), (_SCHEDULE, 2))
-_LATE = ("step-count/jump-to-65536", 1)
+_SAVES = (
+    *((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1)),
+    *(("learning-rate/schedule", 2), ("step-count/jump-to-65536", 1)),
+)
 _EQUAL: list[Shape] = [(3,)] * 12  # more than ten, since names sort "10" before "2"
 
 
@@ -31,10 +31,9 @@ def _resume(other_settings: bool, trial: Trial) -> None:
     bench.require("save", "load")
     if other_settings:
         bench.require("saves_settings")
-    for id, after in (*_SAVES, _LATE):
-        needs = {_SCHEDULE: "set_lr", _LATE[0]: "set_state"}.get(id, "save")
-        if needs in bench.abilities and id in bench.cases:
-            _save_and_resume(trial, trial.spread(id, SHAPES), after, other_settings)
+    for id, after in _SAVES:
+        if id in bench.cases and bench.can_run(bench.cases[id]):
+            _save_and_resume(trial, trial.spread(id, LARGER_LIST), after, other_settings)
     if "compiles_per_shape" not in bench.abilities:
         _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, other_settings)
 

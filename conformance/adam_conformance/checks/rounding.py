@@ -51,11 +51,11 @@ def _small_moves(what: str, size: float, theta: Array, steps: int, fed_back: boo
 
 
 def _accumulates(what: str, trial: Trial) -> None:
-    trial.play(trial.spread(LANES.id))
+    trial.verify(trial.spread(LANES.id))
     size = trial.bench.precision.params.unit * 0.3
     case = _small_moves(what, size, np.array([1.5, -1.25, 1.75]), _ACCUMULATED_STEPS, fed_back=True)
     with twist("", f"lost-{what}", f"small steps of {what} are lost, or do not add up"):
-        trial.play(trial.spread(trial.bench.solve(case)))
+        trial.verify(trial.spread(trial.bench.solve(case)))
 
 
 class _Draws(NamedTuple):

@@ -114,7 +114,7 @@ def _search(trial: Trial) -> None:
         # Running into a crash again and again can be slow, so a crash is not shrunk.
         if not (failures and isinstance(failures[-1], Crash)):
             try:
-                trial.play(trial.spread(bench.solve(case)))
+                trial.verify(trial.spread(bench.solve(case)))
             except Failure as failure:
                 failures.append(failure)
                 if isinstance(failure, Crash):

@@ -8,9 +8,9 @@ import numpy as np
 
 from adam_conformance.bench import Bench
 from adam_conformance.checks.mismatch import Mismatch
-from adam_conformance.checks.spread import Shape
+from adam_conformance.checks.spread import LARGER_LIST, Shape
 from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import NotChecked
+from adam_conformance.outcomes import Failure, NotChecked
 from adam_oracle.catalogue import LANES, PLAIN_LANES
 
 
@@ -48,8 +48,25 @@ def checks(bench: Bench) -> Iterator[Check]:
     sampled = "compiles_per_shape" in bench.abilities and not bench.deep
     for name, lists in (_SAMPLES if sampled else _LISTS | _DEEP_LISTS if bench.deep else _LISTS).items():
         yield Check(f"shapes/{name}", partial(_lists, lists))
+    yield Check("shapes/every-case-in-a-list", _every_case_in_a_list)
     if sampled:
         yield Check("shapes/every-tail-and-border", _left_to_deep)
+
+
+def _every_case_in_a_list(trial: Trial) -> None:
+    """A later or larger tensor may take another code path, with boundary faults of its own."""
+    bench = trial.bench
+    for id, case in bench.cases.items():
+        if bench.can_run(case) and not id.startswith("update/common"):
+            vector = bench.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
+            try:
+                trial.verify(trial.spread(vector, LARGER_LIST))
+            except Failure as failure:
+                trial.verify(trial.spread(vector))  # the control
+                summary = (
+                    f"the case {id} is right in a small tensor alone, but not in a list with a larger one"
+                )
+                raise failure.showing("later-or-larger-tensor", summary) from None
 
 
 def _left_to_deep(trial: Trial) -> None:

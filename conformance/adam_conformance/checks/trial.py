@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.bench import Bench
+from adam_conformance.bench import Bench, needs
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import Shape, Spread, flatten
 from adam_conformance.driver import Driver
@@ -31,10 +31,7 @@ class Trial:
     def start(self, spread: Spread) -> Driver:
         """An optimizer in the state from which the case begins."""
         bench, case = self.bench, spread.case
-        if case.changes_lr:
-            bench.require("set_lr")
-        if case.start.m is not None:
-            bench.require("set_state")
+        bench.require(*needs(case))
         driver = bench.start(case.settings, spread.params(0))
         if case.start.m is not None and case.start.v is not None:
             m, v = (
@@ -61,8 +58,12 @@ class Trial:
         """All results by step and element, unjudged."""
         return np.array([flatten(results) for results in self.steps(spread, driver)])
 
+    def verify(self, spread: Spread) -> None:
+        for i, results in enumerate(self.steps(spread)):
+            self.judge(spread, i, results)
+
     def play(self, spread: Spread) -> Array:
-        """All results by step and element, each judged."""
+        """Verify, and keep all results by step and element."""
         recorded = []
         for i, results in enumerate(self.steps(spread)):
             self.judge(spread, i, results)
@@ -105,7 +106,7 @@ class Trial:
 
     def _fails_alone(self, vector: Vector) -> bool:
         try:
-            Trial(self.bench).play(self.spread(vector, [(1,)]))
+            Trial(self.bench).verify(self.spread(vector, [(1,)]))
         except Failure as failure:
             return isinstance(failure, Mismatch)
         return False

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adam_conformance.bench import Bench
-from adam_conformance.diagnosis import arithmetic, conditions, positions, structure
+from adam_conformance.diagnosis import arithmetic, conditions, onset, positions, structure
 from adam_conformance.diagnosis.fitting import Budget, Observations, OutOfTime
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
@@ -63,13 +63,23 @@ class _Case:
                 self.dialect = bench.dialect if seen.fit(bench.dialect) is not None else None
                 self.findings = [found]
                 return
+        if all_nan := structure.all_nan(seen):
+            self.findings = [all_nan]
+            return
+        # Each structural check has passed its own control, so these stand whatever else is found.
         self.findings = structure.patterns(failed)
-        explanation = arithmetic.explain(seen, hint)
-        if explanation:
-            self.dialect = explanation.dialect
-            self.findings[:0] = arithmetic.findings(seen, explanation)
-        if not explanation or (explanation.dialect == bench.dialect and not explanation.fault):
-            wrong_values = conditions.find(seen, failed, arithmetic_is_right=explanation is not None)
-            self.findings[:0] = wrong_values
-        if not self.findings:
-            self.findings = structure.crashes(failed)
+        cause = None
+        if any(result.name in bench.cases for result in failed if not result.name.startswith("step-count/")):
+            if explanation := arithmetic.explain(seen, hint):
+                self.dialect = explanation.dialect
+                found = arithmetic.findings(seen, explanation)
+                said = {finding.id for finding in found} | (
+                    {"decay-leaks"} if "decay-after" in self.dialect else set()
+                )
+                self.findings = found + [finding for finding in self.findings if finding.id not in said]
+                return
+            cause = conditions.find(seen)
+        elif seen.fit(bench.dialect) is not None:
+            self.dialect = bench.dialect
+        cause = cause or onset.find(seen, failed)
+        self.findings = [*filter(None, [cause]), *self.findings] or structure.crashes(failed)

@@ -33,7 +33,7 @@ _REMEDIES = {
     "nesterov": (", as in optax", "use m̂ itself"),
     "maximize": ("", "subtract the update"),
 }
-_SHARP = "accuracy/memoryless"
+_SHARP, _BELOW_EPS = "accuracy/memoryless", "accuracy/below-epsilon"
 # Round numbers for the one-line example: settings, θ, and the gradients.
 _EXAMPLES = (
     (Settings(lr=1.0), 0.0, (1e-8,)),
@@ -53,21 +53,7 @@ class Explanation(NamedTuple):
 
 def explain(seen: Observations, hint: Dialect | None) -> Explanation | None:
     """From the simplest kind of explanation to the vaguest; the best fit of the first kind that fits."""
-    declared, precision = seen.bench.dialect, seen.bench.precision
-    if seen.fit(declared) is not None:
-        return Explanation(declared)
-    likely = list(dict.fromkeys([hint or declared, declared, PLAIN]))
-    single = [dialect for dialect in all_dialects() if len(dialect) == 1 and dialect not in likely]
-    known = list(suspects(precision))
-    kinds: tuple[Iterable[Explanation], ...] = (
-        map(Explanation, all_dialects()),
-        (Explanation(dialect, fault) for dialect in likely for fault in known),
-        (found for dialect in likely for found in _scaled(seen, dialect)),
-        (found for dialect in likely for found in _imprecise(seen, dialect)),
-        (found for dialect in all_dialects() for found in _imprecise(seen, dialect, named_only=True)),
-        (Explanation(dialect, fault) for dialect in single for fault in known),
-    )
-    for kind in kinds:
+    for kind in _kinds(seen, hint):
         fits = [(score, found) for found in kind if (score := _score(seen, found)) is not None]
         if fits:
             best = min(score for score, _ in fits)
@@ -75,17 +61,46 @@ def explain(seen: Observations, hint: Dialect | None) -> Explanation | None:
     return None
 
 
+def _kinds(seen: Observations, hint: Dialect | None) -> Iterator[Iterable[Explanation]]:
+    declared = seen.bench.dialect
+    if seen.fit(declared) is not None:
+        # Evaluating in float64 doubles a float64 bound, which can hide the smallest errors that the gate sees.
+        yield _scaled(seen, declared)
+        return
+    likely = list(dict.fromkeys([hint or declared, declared, PLAIN]))
+    known = list(suspects(seen.bench.precision))
+    yield map(Explanation, all_dialects())
+    yield (Explanation(dialect, fault) for dialect in likely for fault in known)
+    for fitted in (_scaled, _reweighted_epsilon, _imprecise):
+        yield [found for dialect in likely for found in fitted(seen, dialect)]
+    if _is_right(seen, seen.cases[0], declared):
+        return  # an undeclared switch would show in this case
+    yield (found for dialect in all_dialects() for found in _imprecise(seen, dialect, named_only=True))
+    # These change the first step at least, so each wrong guess is dropped at once.
+    common = (
+        frozenset([switch]) for switch in ("eps-hat", "no-bias-correction", "l2", "no-decay", "decay-after")
+    )
+    yield (Explanation(dialect, fault) for dialect in common if dialect not in likely for fault in known)
+
+
+def _is_right(seen: Observations, case: Case, dialect: Dialect) -> bool:
+    actual = seen.observed(case)
+    return actual is not None and not any(c.wrong.any() for c in seen.compare(case, actual, dialect))
+
+
 def _score(seen: Observations, explanation: Explanation) -> float | None:
     fault = explanation.fault
     if fault is None:
         return seen.fit(explanation.dialect)
-    return seen.fit(explanation.dialect, fault.stepper, explanation.precision, fault.leeway)
+    return seen.fit(
+        explanation.dialect, fault.stepper, explanation.precision, fault.leeway, fault.free_running
+    )
 
 
 def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarray:
     case = seen.bench.cases[id]
     if (actual := seen.observed(case)) is None:
-        return np.zeros(1)
+        return np.zeros(case.lanes)
     compared = seen.compare(case, actual, dialect)
     return np.concatenate([(c.actual - c.expected) / (c.expected + (c.expected == 0)) for c in compared])
 
@@ -107,6 +122,21 @@ def _scaled(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
         )  # type: ignore[misc]
         yield Explanation(
             dialect, Suspect("no-update" if excess == -1 else "relative-error", summary, advice, stepper)
+        )
+
+
+def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
+    """The first update is α·g/(|g| + k·ε): solve for k where g is far below ε."""
+    case = seen.bench.cases[_BELOW_EPS]
+    inverse = 1 / (1 + _relative_errors(seen, _BELOW_EPS, dialect)[: case.lanes])
+    weight = float(np.mean(inverse + (inverse - 1) * np.abs(case.steps[0].grads) / case.settings.eps))
+    if 0 < weight < np.inf and abs(weight - 1) > 30 * seen.bench.precision.quotient.unit:
+        summary = (
+            f"ε is multiplied by {weight:.4g}, or the gradients are divided by that: the two look the same"
+        )
+        stepper = with_coefficients(lambda k: k._replace(eps=k.eps * weight))
+        yield Explanation(
+            dialect, Suspect("scaled-gradients-or-epsilon", summary, "Use both as given.", stepper)
         )
 
 

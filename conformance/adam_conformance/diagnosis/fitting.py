@@ -60,7 +60,7 @@ class Comparison(NamedTuple):
 class Observations:
     def __init__(self, bench: Bench, budget: Budget) -> None:
         self.bench, self.budget = bench, budget
-        runnable = (c for c in bench.cases.values() if "set_lr" in bench.abilities or not c.changes_lr)
+        runnable = filter(bench.can_run, bench.cases.values())
         short = [case for case in runnable if not case.start.t and case.id != STEADY.id]
         self.cases = sorted(
             short, key=lambda case: _FIRST.index(case.id) if case.id in _FIRST else len(_FIRST)
@@ -100,13 +100,15 @@ class Observations:
             columns = (outcome.value("params"), bound, outcome.conclusive(bound))
             yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
 
-    def comparisons(
-        self, dialect: Dialect, stepper: Stepper = equations.step, precision: Precision | None = None
+    def _comparisons(
+        self, dialect: Dialect, stepper: Stepper, precision: Precision | None, free_running: bool
     ) -> Iterator[Comparison]:
         for case in self.cases:
             self.budget.check()
             if (actual := self.observed(case)) is not None:
-                yield from self.compare(case, actual, dialect, stepper, precision)
+                yield from self.compare(
+                    case.free_running() if free_running else case, actual, dialect, stepper, precision
+                )
 
     def fit(
         self,
@@ -114,16 +116,22 @@ class Observations:
         stepper: Stepper = equations.step,
         precision: Precision | None = None,
         leeway: float = 0.0,
+        free_running: bool = False,
     ) -> float | None:
         """The mean error over the bound if every case agrees, else None. `leeway` is the share that may not."""
         total = wrong = conclusive = 0
         shares = 0.0
-        for comparison in self.comparisons(dialect, stepper, precision):
+        for comparison in self._comparisons(dialect, stepper, precision, free_running):
             misfits = np.count_nonzero(comparison.wrong)
             total, wrong = total + WIDTH, wrong + misfits
             if wrong > leeway * (total + 10 * WIDTH):
                 return None
-            counted = comparison.conclusive & ~comparison.wrong & (comparison.bound > 0)
+            counted = (
+                comparison.conclusive
+                & ~comparison.wrong
+                & (comparison.bound > 0)
+                & (comparison.bound < np.inf)
+            )
             conclusive += np.count_nonzero(counted)
             shares += float(
                 (np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum()

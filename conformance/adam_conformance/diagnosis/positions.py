@@ -52,15 +52,14 @@ def _whole(id: str, summary: str, applies: Callable[[Tensor], bool]) -> Rule:
     return Rule(id, summary, lambda tensor: range(tensor.size if applies(tensor) else 0))
 
 
-def _block_rules(width: int) -> Iterator[Rule]:
-    def tail(tensor: Tensor) -> range:
-        return range(tensor.size - tensor.size % width, tensor.size)
+def _block_rules(width: int, smallest: int) -> Iterator[Rule]:
+    def tail(least: int) -> Callable[[Tensor], range]:
+        return lambda t: range(t.size - t.size % width if t.size >= least else t.size, t.size)
 
     summary = f"only the last n mod {width} elements of a tensor"
-    yield Rule("vector-tail", summary, tail)
-    yield Rule(
-        "vector-tail", f"{summary} of more than {width}", lambda t: tail(t) if t.size > width else range(0)
-    )
+    yield Rule("vector-tail", summary, tail(0))
+    yield Rule("vector-tail", f"{summary} of more than {width}", tail(width))
+    yield Rule("vector-tail", f"{summary} of {smallest} or more", tail(smallest))
     yield Rule(
         "chunk-border",
         f"only the last {width} elements of a tensor whose size is a multiple of {width}",
@@ -79,16 +78,23 @@ def _block_rules(width: int) -> Iterator[Rule]:
 def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
     yield Rule("last-element", "only the last element of a tensor", lambda t: range(t.size - 1, t.size))
     yield Rule("first-element", "only the first element of a tensor", lambda t: range(1))
-    for width in (*(2**power for power in range(1, 21)), 1000, 10_000, 100_000, 1_000_000):
-        yield from _block_rules(width)
-    start = min(tensor.first for tensor in wrong)
+    start, smallest, largest = (
+        min(t.first for t in wrong),
+        min(t.size for t in wrong),
+        max(t.size for t in wrong),
+    )
     if start > 1:
         yield Rule("chunk-border", f"only the elements from index {start} on", lambda t: range(start, t.size))
+    for width in (*(2**power for power in range(1, 21)), 3, 1000, 10_000, 100_000, 1_000_000):
+        yield from _block_rules(width, smallest)
 
     ranks = sorted({len(tensor.shape) for tensor in wrong})
-    listed = " or ".join(map(str, ranks))
+    listed = (
+        f"{ranks[0]} or more"
+        if ranks[0] > 0 and ranks[-1] == 5 and len(ranks) == 6 - ranks[0]
+        else " or ".join(map(str, ranks))
+    )
     yield _whole("tensor-rank", f"only tensors with {listed} dimensions", lambda t: len(t.shape) in ranks)
-    smallest, largest = min(t.size for t in wrong), max(t.size for t in wrong)
     below = max((t.size for t in right if t.size < smallest), default=None)
     above = min((t.size for t in right if t.size > largest), default=None)
     if below is not None:
@@ -110,6 +116,9 @@ def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
     if position:
         summary = f"only the tensors from position {position} of a list on, counting from 0"
         yield _whole("tensor-list", summary, lambda t: t.position >= position)
+    if len(places := sorted({t.position for t in wrong})) <= 6:
+        summary = f"only the tensors at position {' or '.join(map(str, places))} of a list, counting from 0"
+        yield _whole("tensor-list", summary, lambda t: t.position in places)
     for name, key in (("shape", tuple), ("size", math.prod)):
         summary = f"only tensors that share their {name} with another in the list"
         yield _whole(
@@ -154,7 +163,7 @@ def find(bench: Bench, results: Sequence[Result], budget: Budget) -> Finding | N
     # Further sizes, each alone in its optimizer, which a rule that fits by chance will not survive.
     smallest = min(tensor.size for tensor in tensors if tensor.wrong)
     trial = Trial(bench)
-    for size in (WIDTH, smallest + 5, 203):
+    for size in (WIDTH, smallest + 5, smallest * 3 // 4 + 7, 203):
         budget.check()
         with suppress(Failure):
             survey(trial, [(size,)], LANES.id, 2)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.isolation import SHAPES, poisoned_run
-from adam_conformance.checks.spread import flatten
+from adam_conformance.checks.isolation import poisoned_run
+from adam_conformance.checks.spread import LARGER_LIST, flatten
 from adam_conformance.checks.trial import Trial
+from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
 
@@ -40,7 +41,16 @@ def overriding(failed: Sequence[Result]) -> Finding | None:
         if result.evidence.get("broken"):
             advice = "Nothing else can be judged until this is mended."
             return Finding("broken-adapter", result.evidence.get("crash", "the adapter is broken"), advice)
-    return next((finding for finding in patterns(failed) if finding.id == "not-repeatable"), None)
+    return next(
+        (finding for finding in patterns(failed) if finding.id in ("not-repeatable", "own-params")), None
+    )
+
+
+def all_nan(seen: Observations) -> Finding | None:
+    results = [seen.observed(case) for case in seen.cases[:3]]
+    if all(recorded is not None and np.isnan(recorded).all() for recorded in results):
+        return Finding("all-nan", "every result is NaN", "Look for a division by 1-β^t at t = 0, or for 0/0.")
+    return None
 
 
 def crashes(failed: Sequence[Result]) -> list[Finding]:
@@ -57,7 +67,7 @@ def crashes(failed: Sequence[Result]) -> list[Finding]:
 def quantised_state(bench: Bench) -> Finding | None:
     """State scaled by blocks: a few large gradients change nothing else in their step, but most in the next."""
     trial = Trial(bench)
-    spread = trial.spread(bench.vector("bias-correction/short-memories").first(3), SHAPES)
+    spread = trial.spread(bench.vector("bias-correction/short-memories").first(3), LARGER_LIST)
     where = np.arange(spread.size) % 61 == 3
     try:
         clean = trial.record(spread).astype(np.float64)

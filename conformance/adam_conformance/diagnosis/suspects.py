@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adam_conformance.checks.ownership import OWN_PARAMS
 from adam_oracle import equations
 from adam_oracle.equations import Average, Coefficients, Moments, Settings, State, Step
 from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
@@ -24,10 +25,17 @@ class Suspect(NamedTuple):
     advice: str
     stepper: Stepper
     leeway: float = 0.0
+    free_running: bool = False
 
 
 def with_coefficients(change: Change) -> Stepper:
-    return lambda k, *rest: equations.step(change(k), *rest)
+    def stepper(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+        k = change(k)
+        # Dividing by NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
+        first, second = (Average(*map(np.float64, average)) for average in (k.first, k.second))
+        return equations.step(k._replace(first=first, second=second), state, grads, params, numbers)
+
+    return stepper
 
 
 def _settings(change: Callable[[Settings], dict[str, Any]]) -> Stepper:
@@ -45,8 +53,7 @@ def _averages(sides: tuple[str, ...], change: Callable[[Average, Coefficients], 
 
 
 def _corrections(sides: tuple[str, ...], correction: Callable[[Average, Coefficients], float]) -> Stepper:
-    # NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
-    return _averages(sides, lambda average, k: {"correction": np.float64(correction(average, k))})
+    return _averages(sides, lambda average, k: {"correction": correction(average, k)})
 
 
 def counting(count: Callable[[int], int], sides: tuple[str, ...] = ("first", "second")) -> Stepper:
@@ -178,7 +185,6 @@ def _epsilon_faults() -> Iterator[Suspect]:
             lambda k: k.eps / k.second.correction
         ),
         "ε² is added under the root": in_root(lambda k: k.eps**2),
-        "ε is added twice": _fields(lambda k: {"eps": 2 * k.eps}),
         "ε is multiplied by √(1-β₂^t)": _fields(lambda k: {"eps": k.eps * k.second.correction**0.5}),
     }
     yield from (Suspect("wrong-epsilon", s, "Divide by √v̂ + ε.", stepper) for s, stepper in faults.items())
@@ -251,6 +257,7 @@ def suspects(precision: Precision) -> Iterator[Suspect]:
     for format in (FLOAT32, FLOAT16, BFLOAT16):
         if format.unit > precision.params.unit:
             yield from _narrowing(format)
+    yield Suspect("own-params", *OWN_PARAMS, equations.step, free_running=True)
     for limit in (1.0, 5.0, 10.0):
         stepper = _with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]
         yield Suspect(

@@ -116,3 +116,47 @@ class CorrectionRefreshedEvery16(Adam):
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t < 128 else s.t - s.t % 16)
+
+
+@broken()
+class ExponentCastToFloat16(Adam):
+    """The count is exact, but reaches pow as a float16, which rounds odd steps after 2,048."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** through(np.float16, s.t)
+
+
+@broken()
+class CorrectionsEndWithBeta2(Adam):
+    """Drops both corrections once v's has reached 1, assuming that beta1 is the smaller beta."""
+
+    def m_hat(self, s, m):
+        return m if self.correction(s, s.beta2) == 1 else super().m_hat(s, m)
+
+
+@broken()
+class EqualBetasAdvancePowerTwice(Adam):
+    """The running powers are keyed by beta, so equal betas advance one entry twice a step."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** (s.t * (s.beta1, s.beta2).count(beta))
+
+
+@broken()
+class CounterAdvancesPerChunk(Adam):
+    """Each 2^20-element chunk of a tensor writes back the count plus one, which shows from step 2."""
+
+    def next_count(self, s):
+        chunks = max(1, -(-s.m.size // 2**20))
+        return s.t + chunks if s.t else 1
+
+
+@broken()
+class CounterRestsAtZeroLr(Adam):
+    """The kernel for lr = 0 updates the moments, but does not write the count back."""
+
+    def step_tensor(self, s, grad, param):
+        result = super().step_tensor(s, grad, param)
+        if s.lr == 0:
+            s.t -= 1
+        return result

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..base import Adam
+from ..base import Adam, through
 from ..registry import broken
 
 
@@ -120,3 +120,45 @@ class DecayOfLastResult(Adam):
         result = p - self.decay(s, getattr(s, "last_result", p)) - update
         s.last_result = result.copy()
         return result
+
+
+@broken()
+class DecayDisabledByZeroInitialLr(DecaysSome):
+    """Picks the decay-free kernel if lr * decay starts at 0, as it does in a warm-up."""
+
+    def prepare(self, s, param):
+        s.has_decay = s.lr * s.weight_decay != 0
+
+    def decays(self, s, p):
+        return s.has_decay
+
+
+@broken(dtypes=("float64",))
+class DecaySkippedWhereFloatFactorIsOne(DecaysSome):
+    """Saves a pass over the tensor when 1 - lr * decay is 1 as a C float."""
+
+    def decays(self, s, p):
+        return through(np.float32, 1 - s.lr * s.weight_decay) != 1
+
+
+@broken()
+class DecayCoupledWithoutMomentum(Adam):
+    """Hands beta1 = 0 to the RMSprop kernel, whose weight decay is L2."""
+
+    def gradient(self, s, g, p):
+        return g + s.weight_decay * p if s.beta1 == 0 else g
+
+    def decay(self, s, p):
+        return 0 if s.beta1 == 0 else super().decay(s, p)
+
+
+@broken()
+class CoastingTensorDecaysAfter(Adam):
+    """The shortcut for an all-zero gradient applies the momentum first and the decay second."""
+
+    def gradient(self, s, g, p):
+        s.coasting = not g.any()
+        return g
+
+    def apply(self, s, p, update):
+        return super().apply(s, p - update, 0) if s.coasting else super().apply(s, p, update)

@@ -76,3 +76,28 @@ class EpsAccumulatesInV(Adam):
 
     def second_moment(self, s, v, g):
         return super().second_moment(s, v, g) + (1 - s.beta2) * s.eps**2
+
+
+@broken()
+class UpdateMaskedWhereVIsZero(Adam):
+    """Guards against 0/0 by not moving where v = 0, though epsilon is there and m may not be 0."""
+
+    def update(self, s, m, v):
+        return np.where(v == 0, 0, super().update(s, m, v))
+
+
+@broken()
+class RescaledEpsFrozenEarly(Adam):
+    """Stops refreshing eps * sqrt(1 - beta2^t) after step 1,000, taking it to have settled."""
+
+    def denominator(self, s, v):
+        frozen = 1 - s.beta2 ** min(s.t, 1000)
+        return np.sqrt(self.v_hat(s, v)) + s.eps * (frozen / self.correction(s, s.beta2)) ** 0.5
+
+
+@broken()
+class ZeroEpsPathAddsOwnGuard(Adam):
+    """At eps = 0 it multiplies by a reciprocal root, whose helper adds 1e-30 to its argument."""
+
+    def denominator(self, s, v):
+        return super().denominator(s, v) if s.eps else np.sqrt(self.v_hat(s, v) + 1e-30)

@@ -120,3 +120,45 @@ class AbsentGradientStallsCount(FullAdam):
 
     def next_count(self, s):
         return s.t + 1 if s.index == 0 else max(self.slots[0].t, 1)
+
+
+@broken()
+class CancellingGradientTakenForZero(Adam):
+    """Takes the decay-only path for the moments when the gradient sums to zero, not when it is zero."""
+
+    def gradient(self, s, g, p):
+        return np.zeros_like(g) if g.sum() == 0 else g
+
+
+@broken()
+class SparsePathForgetsToDecayV(Adam):
+    """A gradient of 1,024 elements or more, under a tenth nonzero, is scattered into an undecayed v."""
+
+    def second_moment(self, s, v, g):
+        dense = super().second_moment(s, v, g)
+        sparse = g.size >= 1024 and 10 * np.count_nonzero(g) < g.size
+        return np.where(g == 0, v, dense) if sparse else dense
+
+
+@broken()
+class SpikeClippedAfterWarmUp(Adam):
+    """After step 500, a gradient whose square exceeds 5,000 times a nonzero v is cut down to that."""
+
+    def gradient(self, s, g, p):
+        if s.t < 500:
+            return g
+        limit = np.where(s.v > 0, np.sqrt(5000 * np.asarray(s.v, g.dtype)), np.inf)
+        return np.clip(g, -limit, limit)
+
+
+@broken()
+class AbsentGradientShiftsDecay(FullAdam):
+    """Filters the tensors that have no gradient out of every list but that of the weight decays."""
+
+    def step(self, grads, params):
+        present = [index for index, g in enumerate(grads) if g is not None]
+        self.decay_of = {index: s.weight_decay for index, s in zip(present, self.slots, strict=False)}
+        return super().step(grads, params)
+
+    def decay(self, s, p):
+        return (s.lr * self.decay_of[s.index]) * p

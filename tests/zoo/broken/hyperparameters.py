@@ -1,5 +1,7 @@
 """Settings that are ignored, cached, mixed up, or mishandled at their limits."""
 
+import math
+
 import numpy as np
 
 from ..base import Adam, FullAdam
@@ -172,3 +174,46 @@ class GroupCorrectionShared(FullAdam):
 
     def v_hat(self, s, v):
         return v / self.correction(s, self.slots[0].beta2)
+
+
+@broken()
+class SetLrIgnoresSmallChange(Adam):
+    """Avoids recompiling for a learning rate within 1e-5 of the current one, as atop a cosine schedule."""
+
+    def set_lr(self, lr):
+        for s in self.slots:
+            if not math.isclose(lr, s.lr, rel_tol=1e-5):
+                s.lr = float(lr)
+
+
+@broken()
+class SetLrCappedAtInitial(Adam):
+    """A schedule is held as a factor in [0, 1] on the constructor's learning rate, if that is not 0."""
+
+    def prepare(self, s, param):
+        s.peak_lr = s.lr or math.inf
+
+    def set_lr(self, lr):
+        for s in self.slots:
+            s.lr = min(float(lr), s.peak_lr)
+
+
+@broken()
+class LerpFarBranchSwapsWeight(Adam):
+    """For 0 < beta2 < 0.5, lerp works back from its far end, but with the near end's weight."""
+
+    def second_moment(self, s, v, g):
+        if 0 < s.beta2 < 0.5:
+            return g * g - (1 - s.beta2) * (g * g - v)
+        return super().second_moment(s, v, g)
+
+
+@broken()
+class GroupsBatchedWithoutEps(FullAdam):
+    """Groups that agree in everything but epsilon share one launch, and so the first one's epsilon."""
+
+    def prepare(self, s, param):
+        def key(slot):
+            return slot.lr, slot.beta1, slot.beta2, slot.weight_decay
+
+        s.eps = next(other.eps for other in self.slots if key(other) == key(s))

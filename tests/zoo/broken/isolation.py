@@ -139,3 +139,29 @@ class KeepsReferenceToGradient(Adam):
             m = super().first_moment(s, *s.pending)
         s.pending = (m, g)
         return super().first_moment(s, m, g)
+
+
+@broken()
+class KernelCacheKeyOmitsDecay(Adam):
+    """Reuses the last optimizer's compiled kernel when only the amount of weight decay differs."""
+
+    compiled = (None, None)
+
+    def add_slots(self, params, *, weight_decay, **settings):
+        key = ([(p.shape, p.dtype) for p in params], settings, weight_decay != 0)
+        if self.compiled[0] != key:
+            type(self).compiled = (key, weight_decay)
+        super().add_slots(params, weight_decay=self.compiled[1], **settings)
+
+
+@broken()
+class SharedStorageTakenForTiedWeights(Adam):
+    """Steps only the first of the parameters that are views of one buffer, even if they are disjoint."""
+
+    def step(self, grads, params):
+        self.owners = [id(p if p.base is None else p.base) for p in params]
+        return super().step(grads, params)
+
+    def step_tensor(self, s, grad, param):
+        tied = self.owners[s.index] in self.owners[: s.index]
+        return param if tied else super().step_tensor(s, grad, param)

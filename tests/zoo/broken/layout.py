@@ -129,3 +129,59 @@ class StorageOffsetIgnored(MisreadsGradient):
         if isinstance(base, np.ndarray) and base.dtype == grad.dtype and grad.flags.c_contiguous:
             return base.ravel(order="K")[: grad.size].reshape(grad.shape)
         return grad
+
+
+@broken()
+class ChannelsLastTakenForContiguous(MisreadsGradient):
+    """Copies every strided gradient but a 4-d channels-last one, which passes its contiguity test."""
+
+    def misread(self, grad):
+        channels_last = grad.ndim == 4 and grad.transpose(0, 2, 3, 1).flags.c_contiguous
+        return in_memory_order(grad) if channels_last else grad
+
+
+@broken()
+class BroadcastGradientTakenForScalar(MisreadsGradient):
+    """Takes a gradient that is broadcast along one axis to be broadcast along all of them."""
+
+    def misread(self, grad):
+        broadcast = any(n > 1 and stride == 0 for n, stride in zip(grad.shape, grad.strides, strict=True))
+        return np.full(grad.shape, grad.flat[0]) if broadcast and grad.size else grad
+
+
+@broken()
+class TiledTransposeMissesCorner(MisreadsGradient):
+    """Copies a large transposed gradient in 32 x 32 tiles and two edge strips, leaving the corner zero."""
+
+    def misread(self, grad):
+        if grad.ndim != 2 or not grad.flags.fnc or min(grad.shape) < 32:
+            return grad
+        rows, columns = (n - n % 32 for n in grad.shape)
+        copy = grad.copy()
+        copy[rows:, columns:] = 0
+        return copy
+
+
+@broken()
+class GradientLayoutCheckedOnce(Adam):
+    """A gradient that was contiguous at the first step is read in memory order from then on."""
+
+    def step_tensor(self, s, grad, param):
+        if s.t == 0:
+            s.contiguous = grad.flags.c_contiguous
+        return super().step_tensor(s, in_memory_order(grad) if s.contiguous else grad, param)
+
+
+@broken()
+class AlignmentPrologueNotDecayed(Adam):
+    """From 64 elements up, the loop that brings a parameter to a 16-byte boundary forgets the decay."""
+
+    def step_tensor(self, s, grad, param):
+        vectorised = param.flags.c_contiguous and param.size >= 64
+        s.peeled = -param.ctypes.data % 16 // param.itemsize if vectorised else 0
+        return super().step_tensor(s, grad, param)
+
+    def decay(self, s, p):
+        decay = np.array(super().decay(s, p))
+        decay.flat[: s.peeled] = 0
+        return decay

@@ -172,3 +172,20 @@ class ParameterClampedToHalfRange(Adam):
 
     def apply(self, s, p, update):
         return np.clip(super().apply(s, p, update), -65504, 65504)
+
+
+@broken()
+class LrPrintedIntoKernel(Adam):
+    """The learning rate is written into generated source with %g, which keeps six digits."""
+
+    def gradient(self, s, g, p):
+        s.lr = float(f"{s.lr:g}")
+        return g
+
+
+@broken(dtypes=FLOAT64)
+class ScheduledLrInFloat32(Adam):
+    """The constructor's learning rate is a double, but set_lr writes to a float32 tensor."""
+
+    def set_lr(self, lr):
+        super().set_lr(through(np.float32, lr))

@@ -139,3 +139,37 @@ class GetStateSwapsMoments(FullAdam):
     def get_state(self):
         state = super().get_state()
         return state | {"m": state["v"], "v": state["m"]}
+
+
+@broken()
+class ResumeTakesZeroDecayForMissing(FullAdam):
+    """Writes `saved or current`, so a saved weight decay of 0 gives way to the new optimizer's."""
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record | {"weight_decay": record["weight_decay"] or s.weight_decay})
+
+
+@broken()
+class ResumeRoundsCountToFloat16(FullAdam):
+    """Saves the count as a float16, which holds every step up to 2,048 and only some after it."""
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {"t": int(np.float16(min(s.t, 65504)))}
+
+
+@broken()
+class RollbackKeepsLaterCount(FullAdam):
+    """Loading never lowers the count, so going back to a checkpoint is right only in a new optimizer."""
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record | {"t": max(s.t, record["t"])})
+
+
+@broken()
+class SecondSaveKeepsFirstV(FullAdam):
+    """The host copy of v is made at the first save and not refreshed for later ones."""
+
+    def save_slot(self, s):
+        record = super().save_slot(s)
+        s.host_v = getattr(s, "host_v", record["v"])
+        return record | {"v": s.host_v.copy()}

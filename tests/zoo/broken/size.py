@@ -166,3 +166,20 @@ class LargeStateCompressed(Adam):
 
     def store(self, s, m, v):
         super().store(s, m, through(ml_dtypes.bfloat16, v) if v.size >= 4096 else v)
+
+
+@broken()
+class RowsCappedByGridHeight(MissesElements):
+    """A matrix gets one block a row, on a grid axis that ends at 65,535."""
+
+    def missed(self, s, p):
+        return p.ndim == 2 and np.arange(len(p))[:, None] >= 65535
+
+
+@broken()
+class SetLrMissesLaterLaunches(Adam):
+    """Each launch of 48 tensors holds its own learning rate, and only the first is refreshed."""
+
+    def set_lr(self, lr):
+        for s in self.slots[:48]:
+            s.lr = float(lr)

@@ -61,10 +61,13 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     m = _moment(margin.first, errors.m, np.abs(step.old_state.m), gradient_size, gradient_error)
     v = _moment(margin.second, errors.v, step.old_state.v, moments.square, square_error)
     # An overflow stays in the state for good.
-    in_range = (moments.square < limit) & (step.radicand < limit)
-    v = MomentError(*(None if error is None else _only_where(in_range, error) for error in v))
-
     numerator_size = np.abs(step.numerator)
+    in_range = (moments.square < limit) & (step.radicand < limit) & (numerator_size < limit)
+    if not in_range.all():
+        m, v = (
+            MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v)
+        )
+
     if "nesterov" in k.dialect:
         numerator_error = _ahead(step, margin, m, gradient_size, gradient_error, precision)
     else:

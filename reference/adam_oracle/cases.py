@@ -21,6 +21,7 @@ class Start(NamedTuple):
     t: int = 0
     m: Array | None = None
     v: Array | None = None
+    v_max: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -52,4 +53,4 @@ class Case:
             return None if values is None else values[lanes]
 
         steps = tuple(Inputs(s.lr, s.grads[lanes], pick(s.params)) for s in self.steps)
-        return replace(self, steps=steps, start=Start(self.start.t, pick(self.start.m), pick(self.start.v)))
+        return replace(self, steps=steps, start=Start(self.start.t, *map(pick, self.start[1:])))

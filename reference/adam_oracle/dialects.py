@@ -36,6 +36,10 @@ _RIVALS = (
 )
 
 
+def has_maximum(dialect: Dialect) -> bool:
+    return "amsgrad" in dialect or "amsgrad-corrected" in dialect
+
+
 def _contradiction(dialect: Dialect) -> list[str]:
     return next((sorted(dialect & group) for group in _RIVALS if len(dialect & group) > 1), [])
 

@@ -60,6 +60,9 @@ class Precision:
         """The coarsest format in which 1-β and 1-β^t may be formed."""
         return FLOAT64 if (self.arithmetic or self.params) is FLOAT64 else FLOAT32
 
+    def stored(self, quantity: str) -> Format:
+        return {"params": self.params, "m": self.m}.get(quantity, self.v)
+
     def operations(self, *operands: Format) -> Rounding:
         """The rounding of an operation on tensors of these formats, with a scalar coefficient."""
         return rounding(self.arithmetic) if self.arithmetic else rounding(*operands)

@@ -72,7 +72,8 @@ def trajectory(
     if start.m is None:
         state, errors = State(zeros, zeros, zeros), bounds.FRESH
     else:
-        state, errors = State(numbers.array(start.m), numbers.array(start.v), zeros), bounds.given(start.m)
+        state = State(*(zeros if values is None else numbers.array(values) for values in start[1:]))
+        errors = bounds.given(start.m)
     params = origin = zeros
     for t, inputs in enumerate(case.steps, start.t + 1):
         if inputs.params is not None:
@@ -118,7 +119,7 @@ def solve(
 ) -> Vector:
     with np.errstate(all="ignore"):
         outcomes = list(trajectory(case, dialect, precision, EXACT))
-        expected = {name: _expected(outcomes, name, getattr(precision, name)) for name in quantities}
+        expected = {name: _expected(outcomes, name, precision.stored(name)) for name in quantities}
         conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
     # Elements that rightly stand still prove nothing about a case in which others should move.
     moves = np.array([outcome.move != 0 for outcome in outcomes])

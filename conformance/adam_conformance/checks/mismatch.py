@@ -45,7 +45,7 @@ class Mismatch(Failure):
         actual = flatten(tensors)[elements].astype(np.float64)
         lanes = [spread.lane(element) for element in elements]
         nearest, lo, hi = (field[step, lanes] for field in spread.vector.expected[quantity][1:])
-        format = getattr(bench.precision, quantity)
+        format = bench.precision.stored(quantity)
         away = bounds_away(actual, nearest, lo, hi, np.abs(nearest) * format.unit + format.underflow)
         worst = int(np.argmax(away))
         self.element, self.lane = int(elements[worst]), lanes[worst]

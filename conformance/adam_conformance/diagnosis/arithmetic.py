@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adam_conformance.diagnosis.fitting import Comparison, Observations
-from adam_conformance.diagnosis.suspects import Suspect, suspects, with_coefficients
+from adam_conformance.diagnosis.suspects import Suspect, relative_error, suspects, with_coefficients
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding
 from adam_oracle import equations
@@ -107,22 +107,8 @@ def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarra
 
 def _scaled(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     excess = float(np.mean(_relative_errors(seen, _SHARP, dialect)))
-    unit = seen.bench.precision.quotient.unit
-    if not 6 * unit < abs(excess) < np.inf:
-        return
-    summary = f"the update has a constant relative error of {excess:+.2g}"
-    advice = "Look for a stray factor, a mistyped constant, or an operation that always rounds one way."
-    if excess == -1:
-        summary, advice = "the update is missing: it does nothing", "Return the new parameters from step."
-    elif abs(excess) < 30 * unit:
-        advice += " If it uses fast division or square root, pass --adam-precision=approximate."
-    for on_decay in (1, 1 + excess):
-        stepper = with_coefficients(
-            lambda k, d=on_decay: k._replace(lr=k.lr * (1 + excess), decay=k.decay * d)
-        )  # type: ignore[misc]
-        yield Explanation(
-            dialect, Suspect("no-update" if excess == -1 else "relative-error", summary, advice, stepper)
-        )
+    if 6 * seen.bench.precision.quotient.unit < abs(excess) < np.inf:
+        yield from (Explanation(dialect, fault) for fault in relative_error(excess, seen.bench.precision))
 
 
 def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
@@ -173,7 +159,9 @@ def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -
 def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
     found = []
     if explanation.dialect != seen.bench.dialect:
-        found.append(_dialect_finding(seen.bench.dialect, explanation.dialect))
+        switches = ",".join(sorted(explanation.dialect))
+        option = f"pass --adam-dialect={switches}" if switches else "leave --adam-dialect out"
+        found.append(dialect_finding(seen.bench.dialect, explanation.dialect, option))
     if fault := explanation.fault:
         found.append(Finding(fault.id, fault.summary, fault.advice))
     for finding, dialect in zip(
@@ -183,11 +171,10 @@ def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
     return found
 
 
-def _dialect_finding(declared: Dialect, found: Dialect) -> Finding:
+def dialect_finding(declared: Dialect, found: Dialect, option: str) -> Finding:
     extra, absent = sorted(found - declared), sorted(declared - found)
     parts = [f"{SWITCHES[switch]} ({switch}){_REMEDIES[switch][0]}" for switch in extra]
     parts += [f"{switch} is declared, but the outputs do not show it" for switch in absent]
-    option = f"pass --adam-dialect={','.join(sorted(found))}" if found else "leave --adam-dialect out"
     if not extra:
         return Finding(
             "dialect", "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}."

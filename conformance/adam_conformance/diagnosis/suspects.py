@@ -243,6 +243,24 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
     )
 
 
+def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
+    """An update that is too large by this share, without the decay and with it."""
+    id, summary = "relative-error", f"the update has a constant relative error of {excess:+.2g}"
+    advice = "Look for a stray factor, a mistyped constant, or an operation that always rounds one way."
+    if excess == -1:
+        id, summary, advice = (
+            "no-update",
+            "the update is missing: it does nothing",
+            "Return the new parameters.",
+        )
+    elif abs(excess) < 30 * precision.scalar.unit:
+        advice += " If it uses fast division or square root, declare the precision `approximate`."
+    yield Suspect(id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess)}))
+    yield Suspect(
+        id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess), "decay": k.decay * (1 + excess)})
+    )
+
+
 def suspects(precision: Precision) -> Iterator[Suspect]:
     """The likelier and simpler first: of two that fit equally well, the first is named."""
     for family in (

@@ -1,0 +1,1 @@
+"""The oracle on the user's own tensors and training runs."""

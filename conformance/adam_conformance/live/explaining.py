@@ -1,0 +1,64 @@
+"""Which dialect or known fault gives one step's results."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from adam_conformance.diagnosis.arithmetic import dialect_finding
+from adam_conformance.diagnosis.suspects import relative_error, suspects
+from adam_conformance.live.judging import Elements, Rules, judge
+from adam_conformance.results import Finding
+from adam_oracle import equations
+from adam_oracle.dialects import all_dialects, has_maximum
+from adam_oracle.solve import Stepper
+
+# Any one result has some factor that explains it.
+_FEWEST_FOR_A_FIT = 8
+
+
+def diagnosis_lines(sample: Elements, rules: Rules) -> list[str]:
+    """One step cannot tell all causes apart, so every cause of the simplest kind that fits is named."""
+    found = next(filter(None, _candidates(sample, rules)), [])
+    distinct: dict[str, Finding] = {}
+    for finding in found:
+        distinct.setdefault(finding.summary if finding.id == "dialect" else finding.id, finding)
+    if not 0 < len(distinct) <= 3:
+        return ["No one dialect or known fault explains it."]
+    return [
+        f"{'Or' if i else 'Cause'}: {finding.summary}. {finding.advice}"
+        for i, finding in enumerate(distinct.values())
+    ]
+
+
+def _candidates(sample: Elements, rules: Rules) -> Iterator[list[Finding]]:
+    def fits(rules: Rules, stepper: Stepper = equations.step, leeway: float = 0.0) -> bool:
+        judgement = judge(sample, rules, stepper)
+        wrong = 0.0 if judgement.wrong is None else judgement.wrong.mean()
+        return bool(
+            wrong <= leeway and judgement.conclusive.mean() >= conclusive / 2 and judgement.conclusive.any()
+        )
+
+    declared = judge(sample, rules)
+    conclusive = declared.conclusive.mean()
+    if declared.wrong is None:
+        return
+    for changes in range(1, 4):
+        near = (d for d in all_dialects() if len(d ^ rules.dialect) == changes)
+        usable = (d for d in near if "v_max" in sample.before or not has_maximum(d))
+        fitting = (d for d in usable if fits(rules._replace(dialect=d)))
+        yield [
+            dialect_finding(rules.dialect, dialect, f"pass dialect={sorted(dialect)}") for dialect in fitting
+        ]
+    known = (fault for fault in suspects(rules.precision) if not fault.free_running)
+    yield [
+        Finding(f.id, f.summary, f.advice)
+        for f in known
+        if fits(rules, f.stepper, min(f.leeway, declared.wrong.mean() / 8))
+    ]
+    step = declared.outcome.step
+    weights = np.where(declared.conclusive, step.update / declared.outcome.bound("params") ** 2, 0.0)
+    excess = float(np.sum(weights * (step.params - sample.after["params"])) / np.sum(weights * step.update))
+    if np.count_nonzero(declared.wrong) >= _FEWEST_FOR_A_FIT and np.isfinite(excess):
+        unchanged = np.array_equal(sample.after["params"], sample.before["params"])
+        scaled = relative_error(-1.0 if unchanged else excess, rules.precision)
+        yield [Finding(f.id, f.summary, f.advice) for f in scaled if fits(rules, f.stepper)]

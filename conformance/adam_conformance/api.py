@@ -13,7 +13,7 @@ from adam_conformance.results import Report
 def check(implementation: Any, **options: Any) -> Report:
     """Run the whole gate on an adapter class, an optimizer class or anything that `--impl` takes.
 
-    The keywords are the fields of `Options`: dtypes, dialect, precision, options, legacy, depth, seed,
+    The keywords are the fields of `Options`: dtypes, dialect, precision, options, fixed_eps, legacy, depth, seed,
     strict, device, waivers and timeout. Raises `InputError` for wrong usage.
     """
     with closing(Gate(implementation, Options(**options))) as gate:

@@ -1,5 +1,6 @@
 """One implementation in one precision and dialect, with the vectors that it is held to."""
 
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -20,16 +21,18 @@ from adam_oracle.solve import QUANTITIES, Vector, solve
 # The usual tensor: 64 + 15 elements reach both the body and the tail of a vectorised kernel.
 WIDTH = 79
 
-_METHODS = ("set_lr", "get_state", "set_state", "save", "load", "add_group")
-_FLAGS = (
-    "saves_settings",
-    "absent_gradients",
-    "owns_params",
-    "copies_arrays",
-    "ignores_shapes",
-    "compiles_per_shape",
-    "pairs_arguments",
-)
+# What an adapter can offer beyond `step`, as methods and as flags set to True.
+_METHODS = {
+    "set_lr": "way to change α",
+    "get_state": "access to m, v and t",
+    "set_state": "way to set m, v and t",
+    "save": "checkpoints",
+    "load": "checkpoints",
+    "add_group": "parameter groups",
+}
+_FLAGS = {"saves_settings": "settings in its checkpoints", "absent_gradients": "absent gradients"}
+# What it can say about itself in the same way.
+_TRAITS = ("owns_params", "copies_arrays", "ignores_shapes", "compiles_per_shape", "pairs_arguments")
 
 _shipped = cache(vector_files.load)
 
@@ -38,23 +41,21 @@ def needs(case: Case) -> list[str]:
     return ["set_lr"] * case.changes_lr + ["set_state"] * (case.start.m is not None)
 
 
+@dataclass(eq=False)
 class Bench:
-    def __init__(
-        self,
-        subject: Subject,
-        precision: Precision,
-        dialect: Dialect,
-        legacy: Subject | None,
-        seed: int | None,
-    ) -> None:
-        self.subject, self.precision, self.dialect, self.legacy = subject, precision, dialect, legacy
-        self.seed = seed  # None unless the run is deep
-        self.name = precision.params.name
-        self.build = subject.build
+    subject: Subject
+    precision: Precision
+    dialect: Dialect
+    legacy: Subject | None
+    seed: int | None  # None unless the run is deep
+    fixed_eps: float | None
+
+    def __post_init__(self) -> None:
+        self.name = self.precision.params.name
+        self.build = self.subject.build
         self.abilities: frozenset[str] = frozenset()
         self.notes: list[str] = []
         self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
-        self._golden = {} if dialect or precision.words else _shipped(self.name)
         self._solved: dict[str, Vector] = {}
 
     @property
@@ -78,7 +79,7 @@ class Bench:
             ]
         adapter = driver.adapter
         found = {name for name in _METHODS if callable(getattr(adapter, name, None))}
-        found |= {name for name in _FLAGS if getattr(adapter, name, None) is True}
+        found |= {name for name in (*_FLAGS, *_TRAITS) if getattr(adapter, name, None) is True}
         if "get_state" in found:
             driver.state()
         if hasattr(adapter, "state_slots"):
@@ -88,11 +89,13 @@ class Bench:
         self.abilities = frozenset(found)
 
     def start(self, settings: Settings, params: list[Array]) -> Driver:
-        return Driver(self.build, settings, params)
+        return Driver(
+            self.build, settings if self.fixed_eps is None else settings._replace(eps=self.fixed_eps), params
+        )
 
     def require(self, *abilities: str) -> None:
         if missing := [ability for ability in abilities if ability not in self.abilities]:
-            raise NotChecked(f"the adapter has no {' or '.join(missing)}")
+            raise NotChecked(f"it offers no {(_METHODS | _FLAGS)[missing[0]]} ({missing[0]})")
 
     def can_run(self, case: Case) -> bool:
         return set(needs(case)) <= self.abilities
@@ -105,13 +108,27 @@ class Bench:
         if self.owns_params:
             raise NotChecked("the optimizer owns its parameters")
 
+    def adapt(self, case: Case) -> Case:
+        """The nearest case that this implementation can be given."""
+        if self.fixed_eps is not None:
+            case = replace(case, settings=case.settings._replace(eps=self.fixed_eps))
+        return case.free_running() if self.owns_params else case
+
+    @cached_property
+    def _golden(self) -> dict[str, Vector]:
+        """The shipped vectors, where they apply. Otherwise the same cases are solved as they are needed."""
+        departs = self.dialect or self.precision.words or self.owns_params or self.fixed_eps is not None
+        return {} if departs else _shipped(self.name)
+
     @cached_property
     def cases(self) -> dict[str, Case]:
-        cases = [vector.case for vector in self._golden.values()] or golden_cases(self.precision)
-        return {case.id: case.free_running() if self.owns_params else case for case in cases}
+        cases = [vector.case for vector in self._golden.values()] or map(
+            self.adapt, golden_cases(self.precision)
+        )
+        return {case.id: case for case in cases}
 
     def vector(self, id: str) -> Vector:
-        if self._golden and not self.owns_params:
+        if self._golden:
             return self._golden[id]
         if id not in self._solved:
             self._solved[id] = self.solve(self.cases[id], QUANTITIES if "get_state" in self.abilities else ())
@@ -119,5 +136,4 @@ class Bench:
 
     def solve(self, case: Case, quantities: tuple[str, ...] = ()) -> Vector:
         """The live oracle."""
-        case = case.free_running() if self.owns_params else case
-        return solve(case, self.dialect, self.precision, quantities or ("params",))
+        return solve(self.adapt(case), self.dialect, self.precision, quantities or ("params",))

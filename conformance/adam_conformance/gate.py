@@ -22,6 +22,7 @@ from adam_conformance.results import Report, Result
 from adam_conformance.waivers import apply_waivers, read_waivers
 from adam_oracle.clauses import SHOULD
 from adam_oracle.dialects import parse_dialect
+from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
 from adam_oracle.formats import format_named
 from adam_oracle.precision import Precision
@@ -54,6 +55,7 @@ class Gate:
         self.options, self.seed = options, _seed(options)
         self.dialect = parse_dialect(options.dialect)
         self.waivers = read_waivers(Path(options.waivers)) if options.waivers else []
+        Settings(eps=options.fixed_eps or 0.0).validated()
         asked = None if options.dtypes is None else dtype_names(options.dtypes)
         keep_freed_memory()
         self.legacy = None
@@ -71,7 +73,12 @@ class Gate:
     def _bench(self, dtype: str) -> Bench:
         precision = Precision.uniform(format_named(dtype)).declared(self.subject.precision)
         bench = Bench(
-            self.subject, precision.declared(self.options.precision), self.dialect, self.legacy, self.seed
+            self.subject,
+            precision.declared(self.options.precision),
+            self.dialect,
+            self.legacy,
+            self.seed,
+            self.options.fixed_eps,
         )
         try:
             bench.connect()
@@ -124,6 +131,7 @@ class Gate:
             versions=self.subject.versions | {"numpy": np.__version__} | versions,
             precisions={bench.name: bench.precision.words for bench in self.benches},
             declared_dialect=sorted(self.dialect),
+            fixed_eps=self.options.fixed_eps,
             depth=self.options.depth,
             seed=self.seed,
             strict=self.options.strict,
@@ -136,7 +144,10 @@ class Gate:
             from adam_conformance.diagnosis import diagnose  # a passing run need not load it
 
             with _quietly():
-                report.dialect, report.findings = diagnose(self.benches, report.results)
+                try:
+                    report.dialect, report.findings = diagnose(self.benches, report.results)
+                except Exception as error:  # the verdict and the failures must reach the user all the same
+                    report.problems.append(f"the diagnosis stopped on a fault of the suite's own, {error!r}")
         elif report.ok and not report.with_status("waived"):
             report.dialect = report.declared_dialect
         return report

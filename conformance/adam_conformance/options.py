@@ -14,6 +14,7 @@ class Options:
     dialect: str | Iterable[str] = ()
     precision: Any = None
     options: Mapping[str, Any] = field(default_factory=dict)
+    fixed_eps: float | None = None
     legacy: Any = None
     depth: str = "default"
     seed: int | None = None

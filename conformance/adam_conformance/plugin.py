@@ -24,6 +24,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("dtype", "A,B", "float32, float64, bfloat16, float16", action="append")
     add("dialect", "A,B", "declared departures from the specification, such as eps-hat", action="append")
     add("precision", "A,B", "a precision profile, such as state=float32 or approximate", action="append")
+    add(
+        "fixed-eps",
+        "EPS",
+        "the built-in ε of an optimizer that takes none; the verdict is partial",
+        type=float,
+    )
     add("legacy", "IMPL", "an older implementation to match exactly at params = 0")
     add("depth", "DEPTH", "default, or deep: search further, with the costly sizes and horizons")
     add("seed", "N", "the seed of a deep search", type=int)

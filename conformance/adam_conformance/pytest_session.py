@@ -1,9 +1,10 @@
 """The gate as a pytest session: one item for each check, and the verdict at the end."""
 
 import ast
+import gc
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -35,20 +36,7 @@ def _constructor_options(pairs: list[str]) -> dict[str, Any]:
 
 
 def _options(config: pytest.Config) -> Options:
-    given = {
-        name: getattr(config.option, f"adam_{name}")
-        for name in (
-            "dialect",
-            "precision",
-            "legacy",
-            "depth",
-            "seed",
-            "strict",
-            "device",
-            "waivers",
-            "timeout",
-        )
-    }
+    given = {field.name: getattr(config.option, f"adam_{field.name}", None) for field in fields(Options)}
     given["seed"] = getattr(config, "workerinput", {}).get("adam_seed", given["seed"])
     given |= {
         "dtypes": config.option.adam_dtype,
@@ -94,6 +82,8 @@ class GateSession:
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
         config.add_cleanup(self.gate.close)
+        if self.gate_only:
+            gc.freeze()  # a framework's import leaves a million objects, which every collection would walk
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

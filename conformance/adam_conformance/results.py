@@ -57,6 +57,7 @@ class Report:
     versions: dict[str, str]
     precisions: dict[str, list[str]]  # by dtype, what was declared beyond it
     declared_dialect: list[str]
+    fixed_eps: float | None
     depth: str
     seed: int | None
     strict: bool
@@ -78,7 +79,10 @@ class Report:
     def verdict(self) -> Verdict:
         if self.problems or self.with_status("failed"):
             return "fails"
-        return "partial" if len(self.results) < self.planned or self.with_status("waived") else "conforms"
+        narrowed = (
+            len(self.results) < self.planned or self.with_status("waived") or self.fixed_eps is not None
+        )
+        return "partial" if narrowed else "conforms"
 
     @property
     def ok(self) -> bool:

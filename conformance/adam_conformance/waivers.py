@@ -34,7 +34,7 @@ def read_waivers(path: Path) -> list[Waiver]:
     except UnicodeDecodeError:
         raise InputError(f"cannot read the waivers in {path}: TOML must be saved as UTF-8") from None
     except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"cannot read the waivers in {path}: {error}") from None
+        raise InputError(f"cannot read the waivers in {path} as TOML: {error}") from None
 
     def lines(pattern: str) -> list[int]:
         return [number for number, line in enumerate(text.split("\n"), 1) if re.match(pattern, line)]

@@ -1,5 +1,8 @@
 """The golden cases. Sensitivity comes from the choices made here, never from trimming a bound."""
 
+from collections.abc import Iterator
+from itertools import product
+
 from adam_oracle.cases import Case
 from adam_oracle.equations import Settings
 from adam_oracle.formats import FLOAT16, FLOAT64
@@ -68,8 +71,16 @@ _RECIPES = (
     Recipe("accuracy/memoryless", "an approximate square root or division",
            Settings(0.25, (0.0, 0.0), 2.0**-12), 2, ["growing"], (0, 10), lanes=16),
     Recipe("accuracy/default-betas", "narrowed betas or state", DEFAULT, 10, ONE_SIGNED, lanes=6),
-    Recipe("accuracy/beta2-0.9999", "β₂ rounded to a narrower type, or to 1",
+    Recipe("accuracy/beta2-four-nines", "β₂ rounded to a narrower type, or to 1",
            DEFAULT._replace(betas=(0.9, 0.9999)), 10, ONE_SIGNED, lanes=6),
+    Recipe("accuracy/many-digits", "a hyperparameter that was printed with six digits",
+           Settings(0.10000049, (0.10000049, 0.20000049), 1.0000049, 1.0000049), 2, ONE_SIGNED, (-6, 3), "changed",
+           (-20, 0)),
+    Recipe("gradient-range/cancelling", "a gradient taken for zero because its sum or first element is",
+           DYADIC, 2, ["constant"], lanes=3, scales=(0.0, 0.75, -0.75)),
+    Recipe("gradient-range/uniform", "a division by the tensor's spread", DYADIC, 2, ["noisy"], lanes=1, scales=(-1.5,)),
+    Recipe("gradient-range/sparse", "a path of its own for mostly zero gradients",
+           DECAYING, 3, ["impulse"] * 15 + ["noisy"], NEAR_ONE, "changed", NEAR_ONE, lanes=16),
     Recipe("gradient-range/far-below-epsilon", "small gradients flushed or skipped",
            DEFAULT._replace(lr=1.0), 3, MOVING, (-100, -40)),
     Recipe("gradient-range/huge", "clipping, or a narrow intermediate that overflows",
@@ -104,6 +115,8 @@ _RECIPES = (
     Recipe("learning-rate/warm-up", "no state kept while α = 0; α folded in when it was 0",
            DECAYING._replace(lr=0.0), 4, (*MOVING, "zero"), NEAR_ONE, "changed", NEAR_ONE,
            lrs=(0.0, 0.0, 0.25, 0.5)),
+    Recipe("learning-rate/small-changes", "a change of α ignored because it is small, or because α is",
+           Settings(0.25, (0.0, 0.0), 16.0), 5, ["constant"], lanes=6, lrs=(0.25, 0.2500005, 0.25, 1e-12, 2e-12)),
     Recipe("hyperparameter-range/lr-zero", "NaN or movement at α = 0",
            DEFAULT._replace(lr=0.0, weight_decay=0.1), 2, params="changed"),
     Recipe("hyperparameter-range/lr-tiny", "a floor under α", DYADIC._replace(lr=1e-12), 2, MOVING),
@@ -122,6 +135,27 @@ _FLOAT64_RECIPES = (
 )
 # fmt: on
 
+
+def _pairs() -> Iterator[Recipe]:
+    """An orthogonal array: any two of these six factors meet at every pair of their levels."""
+    third = 1 / 3
+    # Most keep α constant, so that an adapter without set_lr meets those pairs too.
+    lrs = ((third,) * 3, (3.0,) * 3, (2.0**-6,) * 3, (0.0, third, third), (third, 0.0, 0.5))
+    shapes = (MOVING, ["pausing"], ["late"], ["impulse", "noisy"], ["fading"])
+    for row, column in product(range(5), repeat=2):
+        level = [column, *((row + factor * column) % 5 for factor in range(5))]
+        beta2 = (0.0, 0.25, 0.5, 0.6, 0.875)[level[0]]
+        beta1 = (0.0, 0.3, beta2, 0.5, 0.9)[level[1]]
+        eps, decay = (1e-8, 2.0**-10, 0.1, 1.0, 4.0)[level[2]], (0.0, 0.0, 0.01, third, 2.0)[level[3]]
+        yield Recipe(
+            f"hyperparameter-range/pairs-beta2-{beta2:g}-row-{row}".replace(".", "p"),
+            "a special path for one setting that mishandles another",
+            Settings(lrs[level[4]][0], (beta1, beta2), eps, decay),
+            *(3, shapes[level[5]], NEAR_ONE, "changed", (-6, 0), lrs[level[4]]),
+            lanes=4,
+        )
+
+
 JUMPS = (256, 2048, 32768, 65536, 10**6, 10**7 - 1)
 
 
@@ -136,6 +170,7 @@ def recipes(precision: Precision) -> list[Recipe]:
     near_one = DYADIC._replace(betas=slow_betas(2**60, precision))
     return [
         *_RECIPES,
+        *_pairs(),
         *(_FLOAT64_RECIPES if precision.coarsest.unit == FLOAT64.unit else ()),
         Recipe(
             "hyperparameter-range/betas-near-one", "β clamped or narrowed", near_one, 3, ONE_SIGNED, (3, 5)

@@ -50,6 +50,7 @@ class Recipe(NamedTuple):
     lrs: Sequence[float] = ()  # α for each step, where it changes
     lanes: int = 12
     period: int = 0  # the gradients repeat after this many steps
+    scales: Sequence[float] = ()  # the lanes' own, in place of `gradients`
     start: int = 0  # steps already taken; m and v are then given
 
 
@@ -68,7 +69,7 @@ def cook(recipe: Recipe, precision: Precision) -> Case:
         powers = [low + round((high - low) * rank / max(recipe.lanes - 1, 1)) for rank in ranks]
         return [math.ldexp(1 + draw(), power) * (1 if draw() < 0.5 else -1) for power in powers]
 
-    scales = spread(*exponents, stride=5)
+    scales = recipe.scales or spread(*exponents, stride=5)
     shapes = [SHAPES[recipe.shapes[lane % len(recipe.shapes)]] for lane in lanes]
     steps: list[Inputs] = []
     for i in range(count):

@@ -102,7 +102,7 @@ class Child:
             cause = "stopped reading its input" if self._unsent else "did not answer"
             raise Timeout(
                 f"it {cause}{progress}: timed out after {self.timeout:g} s. "
-                "Does it flush standard output after each reply? --adam-timeout sets the limit"
+                "Does it write the whole reply, and then flush standard output? --adam-timeout sets the limit"
             )
         for key, _ in self._selector.select(remaining):
             if key.fd == self._in:

@@ -91,7 +91,8 @@ class Program:
             lines += [f"  last answered: {self._last_answered[:200]}"] if self._last_answered else []
             lines += [f"  last request:  {line[:200]}"]
             lines += [
-                f"  stderr: {text}" for text in child.stderr.decode(errors="replace").splitlines()[-10:]
+                f"  stderr: {text}"
+                for text in [*filter(str.strip, child.stderr.decode(errors="replace").splitlines())][-10:]
             ]
             if isinstance(violation, Timeout):
                 self.timeouts.append("\n".join(lines))

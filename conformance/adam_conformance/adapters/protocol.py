@@ -70,5 +70,5 @@ def parse_reply(line: bytes, expected_bytes: int) -> None:
         raise _stray(line, f"`ok {expected_bytes}`")
     if int(match[1]) != expected_bytes:
         raise Violation(
-            f"its reply has the wrong length: {int(match[1])} bytes, where {expected_bytes} were due"
+            f"its reply has the wrong length: {int(match[1])} bytes, where {expected_bytes} were due (`step` returns the gradients and the parameters; `get` returns t, m and v)"
         )

@@ -40,6 +40,8 @@ def _ones(bench: Bench, quantity: str) -> Array:
 def _square_overflow(trial: Trial) -> None:
     """g² overflows, but (1-β₂)·g² does not. Far above ε the update does not depend on g's scale."""
     bench = trial.bench
+    if bench.fixed_eps:
+        raise NotChecked("it takes ε = 0")
     scale = 2.0 ** (bench.precision.grads.max_exponent // 2 - 3)
     small = Inputs(0.125, exact_in(bench.precision.grads, [21.0, -18.0]), np.zeros(2))
     settings = DEFAULT._replace(lr=small.lr, eps=0.0)

@@ -19,7 +19,7 @@ _WITH_STATE = (
     "update/defaults",
     "update/dyadic",
     "update/lanes",
-    "accuracy/beta2-0.9999",
+    "accuracy/beta2-four-nines",
     "step-count/jump-to-65536",
 )
 

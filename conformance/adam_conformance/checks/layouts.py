@@ -5,40 +5,42 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from adam_conformance.bench import Bench
+from adam_conformance.bench import WIDTH, Bench
 from adam_conformance.checks.mismatch import Mismatch
-from adam_conformance.checks.trial import Check, Trial
+from adam_conformance.checks.spread import Spread
+from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Crash, Failure, NotChecked
 from adam_oracle.catalogue import LANES
 from adam_oracle.numbers import Array
 
+Layout = Callable[[Array], Array]
 _GUARD = -7.5
 # Room on both sides for a kernel that takes the view for contiguous, or rounds its length up.
-_MARGIN, _ROOM = 67, 640
-_STEPS = 3
-# torch has no negative strides, so refusing them is no fault. Misreading them is.
-_REVERSED = "sliced in reverse"
+_MARGIN, _ROOM = 67, 5200
 
-
-def _stride_of_size_one(room: Array) -> Array:
-    return np.lib.stride_tricks.as_strided(
-        room, (1, 19, 1), (37 * room.itemsize, room.itemsize, 5 * room.itemsize)
-    )
-
-
-_VIEWS: dict[str, Callable[[Array], Array]] = {
-    "transposed": lambda room: room[:117].reshape(13, 9).T,
+_VIEWS: dict[str, Layout] = {
+    "transposed": lambda room: (
+        room[: 67 * 75].reshape(67, 75).T
+    ),  # larger than a tile, and no multiple of one
     "transposed and square": lambda room: room[:36].reshape(6, 6).T,
     "transposed to channels-last": lambda room: room[:120].reshape(2, 4, 5, 3).transpose(0, 3, 1, 2),
-    "sliced with a step": lambda room: room[:74:2],
+    "sliced with a step": lambda room: room[: 2 * WIDTH : 2],
     "sliced from a wider matrix": lambda room: room[:160].reshape(8, 20)[:, 1:18],
     "sliced as one column": lambda room: room[:95].reshape(19, 5)[:, 2:3],
-    "contiguous at an odd offset": lambda room: room[:37],
-    _REVERSED: lambda room: room[:37][::-1],
-    "given odd strides in axes of size 1": _stride_of_size_one,
+    "sliced in reverse": lambda room: room[:37][::-1],
+    "contiguous at an odd offset": lambda room: room[:300],
+    "given odd strides in axes of size 1": lambda room: as_strided(
+        room, (1, 19, 1), np.multiply((37, 1, 5), room.itemsize)
+    ),
+    "broadcast": lambda room: as_strided(room, (5, 16), (0, room.itemsize)),
 }
+# Not every framework has such arrays, so refusing them is no fault. Misreading them is.
+_MAY_REFUSE = ("sliced in reverse", "broadcast")
 _SIDES = {"parameter": (True, False), "gradient": (False, True), "parameter and gradient": (True, True)}
+# In which steps the gradient has its layout: one that is looked at only once goes wrong in either order.
+_SCHEDULES = ((True, True, False), (False, True))
 
 
 class _Guarded(NamedTuple):
@@ -46,54 +48,99 @@ class _Guarded(NamedTuple):
     view: Array
 
     @staticmethod
-    def around(values: Array, layout: Callable[[Array], Array] | None) -> "_Guarded":
+    def around(values: Array, layout: Layout | None) -> "_Guarded":
         base = np.full(_ROOM, _GUARD, values.dtype)
         view = layout(base[_MARGIN:]) if layout else base[: values.size].reshape(values.shape)
         view[...] = values
         return _Guarded(base, view)
 
-    def overrun(self) -> int:
-        """How many guard values were overwritten. This wipes the view."""
+    def require_intact(self, name: str) -> None:
+        """This wipes the view."""
         self.view[...] = _GUARD
-        return int(np.count_nonzero(self.base != _GUARD))
+        if count := np.count_nonzero(self.base != _GUARD):
+            failure = Failure(f"{count} values outside the {name}'s view were overwritten")
+            raise failure.showing("writes-outside", f"memory outside the {name}'s view is written")
 
 
 def checks(bench: Bench) -> Iterator[Check]:
     yield from (Check(f"layouts/{side.replace(' ', '-')}", partial(_layouts, side)) for side in _SIDES)
+    yield Check("shapes/views-of-one-buffer", _one_buffer)
+
+
+def _require_own_memory(trial: Trial) -> None:
+    if "copies_arrays" in trial.bench.abilities:
+        raise NotChecked("the arrays are copied on their way to the implementation")
 
 
 def _layouts(side: str, trial: Trial) -> None:
-    if "copies_arrays" in trial.bench.abilities:
-        raise NotChecked("the arrays are copied on their way to the implementation")
+    _require_own_memory(trial)
+    of_param, of_grad = _SIDES[side]
     failures: dict[str, Failure] = {}
     for name, layout in _VIEWS.items():
+        shape, vector = layout(np.empty(_ROOM)).shape, trial.bench.vector(LANES.id)
+        if name != "broadcast":
+            spread = trial.spread(vector, [shape])
+        elif of_param:
+            continue  # its elements would share their memory
+        else:
+            spread = Spread(
+                vector,
+                trial.bench.precision,
+                [shape],
+                np.tile(np.arange(shape[1]) % vector.case.lanes, shape[0]),
+            )
         try:
-            _run(trial, layout, *_SIDES[side])
+            for schedule in _SCHEDULES if not of_param else [(of_grad,) * 2]:
+                _run(
+                    trial,
+                    spread,
+                    layout if of_param else None,
+                    [layout if laid else None for laid in schedule],
+                )
         except Failure as failure:
-            if name == _REVERSED and isinstance(failure, Crash):
-                continue
-            _run(trial, layout, False, False)  # the control: wrong here too, and the layout is not the cause
-            failures[name] = failure
+            if not (name in _MAY_REFUSE and isinstance(failure, Crash)):
+                _run(
+                    trial, spread, None, [None] * 3
+                )  # the control: wrong here too, and the layout is not the cause
+                failures[name] = failure
     if failures:
-        name, failure = next(iter(failures.items()))
-        failure.evidence["layouts"] = [side, list(failures)]
-        if isinstance(failure, Mismatch):
-            raise failure.when(f"with the {side} {name}")
-        raise Failure(f"With the {side} {name}: {failure}", **failure.evidence)
+        name, first = next(iter(failures.items()))
+        first.evidence["layouts"] = [side, list(failures)]
+        if isinstance(first, Mismatch):
+            raise first.when(f"with the {side} {name}")
+        raise Failure(f"With the {side} {name}: {first}", **first.evidence)
 
 
-def _run(trial: Trial, layout: Callable[[Array], Array], of_param: bool, of_grad: bool) -> None:
-    spread = trial.spread(LANES.id, [layout(np.empty(_ROOM)).shape])
-    param = _Guarded.around(spread.params(0)[0], layout if of_param else None)
+def _run(trial: Trial, spread: Spread, of_param: Layout | None, of_grads: list[Layout | None]) -> None:
+    param = _Guarded.around(spread.params(0)[0], of_param)
     driver = trial.bench.start(spread.case.settings, [param.view])
     results: list[Array] = []
-    for i in range(_STEPS):
-        (values,) = spread.grads(i)
-        grad = _Guarded.around(values, layout if of_grad else None)
+    for i, layout in enumerate(of_grads):
+        grad = _Guarded.around(spread.grads(i)[0], layout)
         param.view[...] = spread.params(i, results)[0]
         results = driver.step([grad.view], [param.view])
         trial.judge(spread, i, results)
-    for name, guarded in (("parameter", param), ("gradient", grad)):
-        if count := guarded.overrun():
-            failure = Failure(f"{count} values outside the {name}'s view were overwritten")
-            raise failure.showing("writes-outside", f"memory outside the {name}'s view is written")
+        grad.require_intact("gradient")
+    param.require_intact("parameter")
+
+
+def _one_buffer(trial: Trial) -> None:
+    """As sharded training has them: each tensor begins where the one before it ends."""
+    _require_own_memory(trial)
+    spread = trial.spread(trial.bench.vector(LANES.id).first(2), [(5,), (WIDTH,), (3, 4), (3, 4)])
+    trial.verify(spread)
+
+    def views(tensors: list[Array]) -> list[Array]:
+        buffer = np.concatenate([tensor.ravel() for tensor in (*tensors, tensors[1])])  # with room to overrun
+        return [buffer[a:b].reshape(shape) for (a, b), shape in zip(spread.spans, spread.shapes, strict=True)]
+
+    with twist(
+        "in views of one buffer", "shared-buffer", "tensors that lie side by side in one buffer go wrong"
+    ):
+        params = results = views(spread.params(0))
+        driver = trial.bench.start(spread.case.settings, params)
+        for i in range(2):
+            for view, values in zip(params, spread.params(i, results), strict=True):
+                view[...] = values
+            results = driver.step(views(spread.grads(i)), params)
+            trial.judge(spread, i, results)

@@ -65,7 +65,7 @@ class Mismatch(Failure):
         lines = [
             f"{self}{self.context}, in {np.count_nonzero(self.wrong)} of {spread.size} elements. "
             f"Element {list(index)} of tensor {tensor}, of shape {spread.shapes[tensor]}:",
-            f"  {case.settings._replace(lr=inputs.lr)}",
+            f"  {case.settings._replace(lr=inputs.lr)}, from the case {case.id}",
             f"  g={float(inputs.grads[0])!r} θ={theta}",
         ]
         if self.step:

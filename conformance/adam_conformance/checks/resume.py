@@ -8,54 +8,62 @@ import numpy as np
 from adam_conformance.bench import Bench
 from adam_conformance.checks.spread import LARGER_LIST, Shape, Spread, flatten
 from adam_conformance.checks.trial import Check, Trial, twist
-from adam_oracle.catalogue import LANES
+from adam_oracle.catalogue import LANES, PLAIN_LANES
 from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
 
 _OTHER = Settings(0.07, (0.8, 0.9), 0.01, 0.3)
-# A case, and the number of steps after which it is saved.
+# A case, and the number of steps after which it is saved. Some have a setting at zero, which `saved or new` loses.
 _SAVES = (
     *((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1)),
-    *(("learning-rate/schedule", 2), ("step-count/jump-to-65536", 1)),
+    *(("learning-rate/schedule", 2), ("learning-rate/warm-up", 1), ("step-count/jump-to-65536", 1)),
+    *((PLAIN_LANES.id, 1), ("epsilon/zero", 1), ("accuracy/memoryless", 1)),
 )
 _EQUAL: list[Shape] = [(3,)] * 12  # more than ten, since names sort "10" before "2"
+_ADVICE = "Save and restore all state, in its own dtype."
 
 
 def checks(bench: Bench) -> Iterator[Check]:
-    yield Check("resume/same-settings", partial(_resume, False))
-    yield Check("resume/other-settings", partial(_resume, True))
+    yield Check("resume/same-settings", partial(_resume, "built anew"))
+    yield Check("resume/other-settings", partial(_resume, "built with other settings"))
+    yield Check("resume/rollback", partial(_resume, "that has gone further"))
 
 
-def _resume(other_settings: bool, trial: Trial) -> None:
+def _resume(target: str, trial: Trial) -> None:
     bench = trial.bench
     bench.require("save", "load")
-    if other_settings:
+    if "other settings" in target:
         bench.require("saves_settings")
-    for id, after in _SAVES:
+    if "further" in target:
+        bench.require_caller_params()
+    for id, after in _SAVES[1:2] if "further" in target else _SAVES:
         if id in bench.cases and bench.can_run(bench.cases[id]):
-            _save_and_resume(trial, trial.spread(id, LARGER_LIST), after, other_settings)
+            vector = bench.vector(id).first(min(after + 2, len(bench.cases[id].steps)))
+            _save_and_resume(
+                trial, trial.spread(vector, LARGER_LIST if id == LANES.id else None), after, target
+            )
     if "compiles_per_shape" not in bench.abilities:
-        _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, other_settings)
+        _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, target)
 
 
-def _save_and_resume(trial: Trial, spread: Spread, after: int, other_settings: bool) -> None:
+def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> None:
     bench, steps = trial.bench, spread.case.steps
     unbroken = trial.play(spread)
-    built = "with other settings" if other_settings else "anew"
-    summary = f"a checkpoint loaded into an optimizer built {built} does not resume the run"
-    with twist(
-        f"after a save at step {after}", "resume", summary, "Save and restore all state, in its own dtype."
-    ):
+    summary = f"a checkpoint loaded into an optimizer {target} does not resume the run"
+    with twist(f"after a save at step {after}", "resume", summary, _ADVICE):
         original, params = trial.start(spread), spread.params(0)
         run = trial.steps(spread, original)
         for _ in range(after):
+            original.call("save")  # an earlier checkpoint must leave nothing behind
             params = [array.copy() for array in next(run)]
         saved, lr = original.call("save"), original.lr
         for i, results in enumerate(run, after):  # saving must not disturb it, nor it the checkpoint
             trial.judge(spread, i, results)
 
-        settings = _OTHER if other_settings else spread.case.settings._replace(lr=lr)
-        resumed = bench.start(settings, [array.copy() for array in params])
+        settings = _OTHER if "other settings" in target else spread.case.settings._replace(lr=lr)
+        resumed = (
+            original if "further" in target else bench.start(settings, [array.copy() for array in params])
+        )
         resumed.call("load", saved)
         resumed.lr = lr
         recorded: list[Array] = list(unbroken[:after])

@@ -9,7 +9,7 @@ import numpy as np
 from adam_conformance.bench import Bench
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import LARGER_LIST, Shape
-from adam_conformance.checks.trial import Check, Trial
+from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure, NotChecked
 from adam_oracle.catalogue import LANES, PLAIN_LANES
 
@@ -23,7 +23,10 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "scalars": [[()], [(3,), (), (2,), ()]],
     "empty": [[(0,)], [(0,), (5,), (0, 3), (7,)], [(6,), (2, 0, 2)]],
     "tails": [[(size,) for size in range(1, 66)]],
-    "ranks": [[(2, 3), (3, 1), (1, 5), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (1, 1), (131, 67)]],
+    "ranks": [
+        [(2, 3), (3, 1), (1, 5), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (1, 1), (131, 67)],
+        [(2**16 + 1, 2), (2, 2**16 + 1)],
+    ],
     "equal": [[(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)]],
     "long-list": [[(3,)] * 130],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
@@ -57,7 +60,7 @@ def _every_case_in_a_list(trial: Trial) -> None:
     """A later or larger tensor may take another code path, with boundary faults of its own."""
     bench = trial.bench
     for id, case in bench.cases.items():
-        if bench.can_run(case) and not id.startswith("update/common"):
+        if bench.can_run(case) and not id.startswith(("update/common", "hyperparameter-range/pairs")):
             vector = bench.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
             try:
                 trial.verify(trial.spread(vector, LARGER_LIST))
@@ -81,6 +84,13 @@ def _lists(lists: list[list[Shape]], trial: Trial) -> None:
         survey(trial, shapes, LANES.id, 3 if small else 2)
         if small:  # λ = 0 often has a kernel of its own
             survey(trial, shapes, PLAIN_LANES.id, 2)
+        if len(shapes) >= 100 and "set_lr" in trial.bench.abilities:
+            schedule = trial.bench.vector("learning-rate/schedule").first(2)
+            trial.verify(trial.spread(schedule))
+            with twist(
+                "in a long list", "tensor-list", "a changed α does not reach every tensor of a long list"
+            ):
+                trial.verify(trial.spread(schedule, shapes))
 
 
 def survey(trial: Trial, shapes: Sequence[Shape], id: str, steps: int) -> None:
@@ -92,15 +102,13 @@ def survey(trial: Trial, shapes: Sequence[Shape], id: str, steps: int) -> None:
             trial.judge(spread, i, results)
         except Mismatch as mismatch:
             mismatches.append(mismatch)
-    if id == LANES.id or mismatches:
+    if id == LANES.id:
         tensors: list[list[Any]] = [[list(shape), 0, 0, 0] for shape in shapes]  # shape, wrong, first, last
         if mismatches:
             wrong = np.any([mismatch.wrong for mismatch in mismatches], axis=0)
             for tensor, (start, stop) in zip(tensors, spread.spans, strict=True):
                 if (at := np.flatnonzero(wrong[start:stop])).size:
                     tensor[1:] = at.size, int(at[0]), int(at[-1])
-        trial.result.evidence.setdefault("lists" if id == LANES.id else "lists_without_decay", []).append(
-            tensors
-        )
+        trial.result.evidence.setdefault("lists", []).append(tensors)
     if mismatches:
         raise mismatches[0]

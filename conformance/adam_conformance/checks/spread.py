@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -20,34 +20,43 @@ LARGER_LIST: list[Shape] = [(WIDTH,), (8192,)]
 _PERIOD = 131_071
 
 
-@lru_cache(maxsize=8)
-def _scrambled(lanes: int) -> Array:
+@lru_cache(maxsize=64)
+def _scrambled(lanes: int, size: int) -> Array:
     """Lane numbers with no short period, so that reading the wrong element gives the wrong value."""
-    mixed = np.arange(_PERIOD, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
     return ((mixed >> np.uint64(32)) * np.uint64(lanes) >> np.uint64(32)).astype(np.intp)
+
+
+def in_turn(lanes: int) -> Array:
+    """The lane of each element of the usual tensor."""
+    return np.arange(WIDTH) % lanes
 
 
 class Spread:
     """A vector's lanes over tensors of the given shapes; by default, in turn over the usual tensor."""
 
     def __init__(
-        self, vector: Vector, precision: Precision, shapes: Sequence[Shape] | None = None, copies: int = 1
+        self,
+        vector: Vector,
+        precision: Precision,
+        shapes: Sequence[Shape] | None = None,
+        lanes: Array | None = None,
     ) -> None:
         self.vector, self.case, self.precision = vector, vector.case, precision
-        self.shapes = list(shapes or [(WIDTH,)] * copies)
+        self.shapes = list(shapes or [(WIDTH,)])
         self.spans = list(pairwise(accumulate(map(math.prod, self.shapes), initial=0)))
         self.size = self.spans[-1][1]
-        self._lanes = (
-            _scrambled(self.case.lanes)[: self.size]
-            if shapes
-            else np.arange(self.size) % WIDTH % self.case.lanes
-        )
+        if lanes is None:
+            lanes = (
+                _scrambled(self.case.lanes, min(self.size, _PERIOD)) if shapes else in_turn(self.case.lanes)
+            )
+        self._lanes = lanes
 
     def lane(self, element: int) -> int:
         return int(self._lanes[element % _PERIOD])
 
-    @property
+    @cached_property
     def lane_counts(self) -> Array:
         whole, rest = divmod(self.size, _PERIOD)
         counts = [

@@ -63,8 +63,8 @@ class _Case:
                 self.dialect = bench.dialect if seen.fit(bench.dialect) is not None else None
                 self.findings = [found]
                 return
-        if all_nan := structure.all_nan(seen):
-            self.findings = [all_nan]
+        if not_a_number := structure.not_a_number(seen):
+            self.findings = [not_a_number]
             return
         # Each structural check has passed its own control, so these stand whatever else is found.
         self.findings = structure.patterns(failed)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ _REMEDIES = {
     "nesterov": (", as in optax", "use m̂ itself"),
     "maximize": ("", "subtract the update"),
 }
+_AT_DEFAULTS = ("epsilon/around-default", "update/defaults", "caller-params/fed-back")
 _SHARP, _BELOW_EPS = "accuracy/memoryless", "accuracy/below-epsilon"
 # Round numbers for the one-line example: settings, θ, and the gradients.
 _EXAMPLES = (
@@ -76,6 +78,9 @@ def _kinds(seen: Observations, hint: Dialect | None) -> Iterator[Iterable[Explan
     if _is_right(seen, seen.cases[0], declared):
         return  # an undeclared switch would show in this case
     yield (found for dialect in all_dialects() for found in _imprecise(seen, dialect, named_only=True))
+    # A hard-coded setting is right at the defaults, so the dialect shows there undisturbed.
+    at_defaults = (dialect for dialect in all_dialects() if seen.fit(dialect, only=_AT_DEFAULTS) is not None)
+    yield (Explanation(dialect, fault) for dialect in islice(at_defaults, 2) for fault in known)
     # These change the first step at least, so each wrong guess is dropped at once.
     common = (
         frozenset([switch]) for switch in ("eps-hat", "no-bias-correction", "l2", "no-decay", "decay-after")
@@ -111,6 +116,12 @@ def _scaled(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
         yield from (Explanation(dialect, fault) for fault in relative_error(excess, seen.bench.precision))
 
 
+def _is_widespread(seen: Observations, dialect: Dialect) -> bool:
+    """Inexact arithmetic shows in the sharpest cases, or in many. A fault in one other case is something else."""
+    wrong = [case.id for case in seen.cases if not _is_right(seen, case, dialect)]
+    return len(wrong) > 3 or _SHARP in wrong or _BELOW_EPS in wrong
+
+
 def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     """The first update is α·g/(|g| + k·ε): solve for k where g is far below ε."""
     case = seen.bench.cases[_BELOW_EPS]
@@ -140,7 +151,12 @@ def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -
         return
     errors = _relative_errors(seen, _SHARP, dialect)
     largest = np.abs(errors).max()
-    if not precision.approximate and precision.params is FLOAT32 and largest < 100 * FLOAT32.unit:
+    if (
+        not precision.approximate
+        and precision.params is FLOAT32
+        and largest < 100 * FLOAT32.unit
+        and _is_widespread(seen, dialect)
+    ):
         summary = "division, square root or power is approximate, as in fast GPU arithmetic"
         advice = "Use the correctly rounded ones. If it is intended, pass --adam-precision=approximate."
         fault = Suspect("approximate-arithmetic", summary, advice, equations.step)
@@ -189,7 +205,7 @@ def example(seen: Observations, dialect: Dialect) -> str:
     for settings, theta, gradients in _EXAMPLES:
         params = exact_in(precision.params, [theta])
         steps = tuple(Inputs(settings.lr, exact_in(precision.grads, [g]), params) for g in gradients)
-        case = Case("example", "", settings, steps).free_running()
+        case = seen.bench.adapt(Case("example", "", settings, steps).free_running())
         with suppress(Failure):
             for comparison in seen.compare(case, seen.run(case), dialect):
                 if comparison.wrong.all():

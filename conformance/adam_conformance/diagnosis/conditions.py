@@ -1,6 +1,7 @@
 """Where no known fault fits: start from a run that is right, change one thing at a time, and say what breaks it."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from adam_conformance.diagnosis.fitting import Observations
@@ -57,31 +58,43 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(
         _with(_AT_ZERO, shapes=["noisy"]), {"the gradient changes sign": {"shapes": ["alternating"]}}
     )
+    balanced = _with(_AT_ZERO, shapes=["constant"], lanes=3, scales=(0.0, 0.75, -0.5))
+    yield _Sweep(balanced, {"a tensor's gradient sums to zero": {"scales": (0.0, 0.75, -0.75)}})
+    yield _Sweep(
+        _with(_AT_ZERO, betas=(0.0, 0.0), lr=0.1), {"α has more than six digits": {"lr": 0.10000049}}
+    )
     forgetful = _with(_AT_ZERO, betas=(0.9, 0.0), eps=1e-6, shapes=["noisy"])
     yield _Sweep(forgetful, {"m far exceeds √v": {"shapes": ["spike"], "steps": 4}})
-    yield _Sweep(_with(_AT_ZERO, eps=2.0**-20, gradients=(-20, -19)), {"ε = 0": {"eps": 0.0}})
+    yield _Sweep(_with(_AT_ZERO, eps=2.0**-48, gradients=(-48, -47)), {"ε = 0": {"eps": 0.0}})
     yield _Sweep(_with(BASE, shapes=["zero", "noisy"]), {"α = 0": {"lr": 0.0}})
     yield _Sweep(_AT_ZERO, {f"α = {lr:g}": {"lr": lr} for lr in (1e-3, 1e-6, 1e-9, 1e-12)})
     yield _Sweep(_AT_ZERO, {f"α = {lr:g}": {"lr": lr} for lr in (2.0, 64.0)})
     yield _Sweep(_with(_DECAYING, lr=0.5), {f"α·λ = {d:g}": {"weight_decay": 2 * d} for d in (1, 2.5)})
+    yield _Sweep(
+        _with(_DECAY_ALONE, weight_decay=1.0), {f"α·λ = {d:g}": {"lr": d} for d in (1e-3, 1e-6, 1e-9, 1e-12)}
+    )
     rates = (1e-2, 1e-4, 2e-6, 1e-9, 1e-12)
-    yield _Sweep(_DECAY_ALONE, {f"λ = {rate:g}": {"weight_decay": rate, "lr": 0.25 / rate} for rate in rates})
+    yield _Sweep(
+        _DECAY_ALONE,
+        {f"λ = {rate:g}": {"weight_decay": rate, "lr": float(f"{0.25 / rate:.2g}")} for rate in rates},
+    )
     for betas in ((0.01, 1e-4, 0.0), (0.99, 0.999, 0.9999, slow_betas(2**60, seen.bench.precision)[1])):
         yield _Sweep(_AT_ZERO, {f"β₁ = {beta:.8g}": {"betas": (beta, 0.6)} for beta in betas})
         yield _Sweep(_AT_ZERO, {f"β₂ = {beta:.8g}": {"betas": (0.3, beta)} for beta in betas})
+    yield _Sweep(_AT_ZERO, {"β₁ = β₂": {"betas": (0.6, 0.6)}})
     if "set_lr" in seen.bench.abilities:
-        changed, zero = {"lrs": (0.3, 0.1, 0.5)}, {"lr": 0.0, "lrs": (0.0, 0.0, 0.5)}
-        schedules = {"α is changed": changed, "α is changed and λ > 0": changed | {"weight_decay": 0.7}}
+        schedules = {
+            "α is changed": {"lrs": (0.3, 0.1, 0.5)},
+            "α starts at 0": {"lr": 0.0, "lrs": (0.0, 0.0, 0.5)},
+        }
         yield _Sweep(
-            BASE if first_wrong_step(seen, _DECAYING) is None else _DECAYING,
-            schedules | {"α starts at 0": zero},
+            BASE, schedules | {"α is changed a little": {"lrs": (0.3, 0.300002, 0.3), "params": "zero"}}
         )
 
 
 def first_wrong_step(seen: Observations, recipe: Recipe) -> int | None:
     """0 stands for a crash."""
-    case = cook(recipe, seen.bench.precision)
-    case = case.free_running() if seen.bench.owns_params else case
+    case = seen.bench.adapt(cook(recipe, seen.bench.precision))
     try:
         compared = seen.compare(case, seen.run(case), seen.bench.dialect)
         return next((comparison.step + 1 for comparison in compared if comparison.wrong.any()), None)
@@ -89,21 +102,22 @@ def first_wrong_step(seen: Observations, recipe: Recipe) -> int | None:
         return 0
 
 
-def find(seen: Observations) -> Finding | None:
-    conditions: list[str] = []
+def _breaking(seen: Observations, also: dict[str, Any]) -> Iterator[str]:
     for control, changes in _sweeps(seen):
-        if len(conditions) < _MOST_CONDITIONS and first_wrong_step(seen, control) is None:
-            broken = (
+        if first_wrong_step(seen, _with(control, **also)) is None:
+            wrong = (
                 w
                 for w, change in changes.items()
-                if first_wrong_step(seen, _with(control, **change)) is not None
+                if first_wrong_step(seen, _with(control, **also | change)) is not None
             )
-            conditions += [words] if (words := next(broken, None)) else []
-    if not conditions:
-        return None
-    advice = "Look for a clamp, a floor or a special case that this sets off."
-    return Finding(
-        "only-when",
-        f"a run that is right goes wrong when {'; or when '.join(dict.fromkeys(conditions))}",
-        advice,
-    )
+            yield from islice(wrong, 1)
+
+
+def find(seen: Observations) -> Finding | None:
+    for words, also in (("", {}), ("with λ > 0, ", {"weight_decay": 0.7, "params": "changed"})):
+        if conditions := dict.fromkeys(islice(_breaking(seen, also), _MOST_CONDITIONS)):
+            summary = f"{words}a run that is right goes wrong when {'; or when '.join(conditions)}"
+            return Finding(
+                "only-when", summary, "Look for a clamp, a floor or a special case that this sets off."
+            )
+    return None

@@ -1,13 +1,13 @@
 """Holding what the implementation did against a hypothesis, with the one set of equations run in float64."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.spread import Spread
+from adam_conformance.checks.spread import Spread, in_turn
 from adam_conformance.checks.trial import Trial
 from adam_conformance.outcomes import Failure
 from adam_oracle import equations
@@ -71,9 +71,10 @@ class Observations:
         """The results on that many copies of the usual tensor, in one optimizer."""
         self.budget.check()
         unsolved = Vector(case, {}, np.empty(0))
-        return (
-            Trial(self.bench).record(Spread(unsolved, self.bench.precision, copies=copies)).astype(np.float64)
+        spread = Spread(
+            unsolved, self.bench.precision, [(WIDTH,)] * copies, np.tile(in_turn(case.lanes), copies)
         )
+        return Trial(self.bench).record(spread).astype(np.float64)
 
     def observed(self, case: Case) -> Array | None:
         """A golden case's results, from the gate's own run where that was in this process."""
@@ -92,7 +93,7 @@ class Observations:
         stepper: Stepper = equations.step,
         precision: Precision | None = None,
     ) -> Iterator[Comparison]:
-        lanes = np.arange(WIDTH) % case.lanes
+        lanes = in_turn(case.lanes)
         for i, outcome in enumerate(
             trajectory(case, dialect, precision or self.bench.precision, FAST, stepper)
         ):
@@ -101,11 +102,16 @@ class Observations:
             yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
 
     def _comparisons(
-        self, dialect: Dialect, stepper: Stepper, precision: Precision | None, free_running: bool
+        self,
+        dialect: Dialect,
+        stepper: Stepper,
+        precision: Precision | None,
+        free_running: bool,
+        only: Container[str] | None,
     ) -> Iterator[Comparison]:
         for case in self.cases:
             self.budget.check()
-            if (actual := self.observed(case)) is not None:
+            if (only is None or case.id in only) and (actual := self.observed(case)) is not None:
                 yield from self.compare(
                     case.free_running() if free_running else case, actual, dialect, stepper, precision
                 )
@@ -117,11 +123,12 @@ class Observations:
         precision: Precision | None = None,
         leeway: float = 0.0,
         free_running: bool = False,
+        only: Container[str] | None = None,
     ) -> float | None:
         """The mean error over the bound if every case agrees, else None. `leeway` is the share that may not."""
         total = wrong = conclusive = 0
         shares = 0.0
-        for comparison in self._comparisons(dialect, stepper, precision, free_running):
+        for comparison in self._comparisons(dialect, stepper, precision, free_running, only):
             misfits = np.count_nonzero(comparison.wrong)
             total, wrong = total + WIDTH, wrong + misfits
             if wrong > leeway * (total + 10 * WIDTH):

@@ -1,6 +1,7 @@
 """Causes that the checks themselves have isolated, by failing with a twist and passing without it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,18 +47,33 @@ def overriding(failed: Sequence[Result]) -> Finding | None:
     )
 
 
-def all_nan(seen: Observations) -> Finding | None:
+def not_a_number(seen: Observations) -> Finding | None:
     results = [seen.observed(case) for case in seen.cases[:3]]
     if all(recorded is not None and np.isnan(recorded).all() for recorded in results):
         return Finding("all-nan", "every result is NaN", "Look for a division by 1-β^t at t = 0, or for 0/0.")
+    at_rest = seen.bench.cases["zero-gradient/at-rest"]
+    eps, format = at_rest.settings.eps, seen.bench.precision.params
+    if (
+        eps
+        and not format.round(eps)
+        and (recorded := seen.observed(at_rest)) is not None
+        and np.isnan(recorded).all()
+    ):
+        larger = replace(at_rest, settings=at_rest.settings._replace(eps=format.smallest_normal))
+        if not np.isnan(seen.run(larger)).any():
+            summary = f"ε = {eps:g} rounds to 0 in {format.name}, so a zero gradient gives 0/0"
+            example = f"g=0 ε={eps:g}, step 1: expected θ unchanged, got NaN"
+            return Finding("epsilon-underflows", summary, "Form the denominator in float32.", example)
     return None
 
 
 def crashes(failed: Sequence[Result]) -> list[Finding]:
+    """Only where every failure is one: otherwise a crash would pass for the cause of the rest."""
     crashed: dict[str, list[str]] = {}
     for result in failed:
-        if "crash" in result.evidence:
-            crashed.setdefault(result.evidence["crash"], []).append(result.name)
+        if "crash" not in result.evidence:
+            return []
+        crashed.setdefault(result.evidence["crash"], []).append(result.name)
     summaries = (
         f"in {', '.join(names[:3])}{', ...' * (len(names) > 3)}, {text}" for text, names in crashed.items()
     )

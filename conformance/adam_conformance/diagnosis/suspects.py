@@ -167,7 +167,12 @@ def _ignored_settings() -> Iterator[Suspect]:
     )
     for eps in (0.0, 1e-8, 1e-7, 1e-6, 1e-5):
         stepper = _settings(lambda s, eps=eps: {"eps": eps})  # type: ignore[misc]
-        yield Suspect("wrong-epsilon", f"ε is ignored, and {eps:g} is used", advice, stepper)
+        yield Suspect(
+            "wrong-epsilon",
+            f"ε is ignored, and {eps:g} is used",
+            f"{advice} If ε is built in, pass --adam-fixed-eps={eps:g}.",
+            stepper,
+        )
 
 
 def _epsilon_faults() -> Iterator[Suspect]:

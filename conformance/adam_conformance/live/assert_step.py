@@ -1,8 +1,11 @@
 """`assert_step`: the derived bound for a test that has its own tensors."""
 
 import math
+import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +19,10 @@ from adam_oracle.errors import InputError
 from adam_oracle.formats import Format
 from adam_oracle.precision import Declaration, Precision
 
-# A block's few dozen float64 temporaries fit a core's cache. A piece is what one copy may bring from a device.
-BLOCK, PIECE = 2**13, 2**18
+# A block's float64 temporaries stay in cache, yet each operation is long enough for two threads to share the GIL.
+# A piece is what one copy may bring from a device.
+BLOCK, PIECE = 2**16, 2**18
+_MOST_THREADS = 2
 _SAMPLE = 256
 _DEFAULTS = Settings()
 
@@ -74,8 +79,8 @@ def assert_step(
     keep_freed_memory()
     tally, size = Tally(), math.prod(shape)
     with np.errstate(all="ignore"):
-        for start, index in pieces(shape, PIECE):
-            tally.merge(_judge_piece(tensors.read(index), rules, start))
+        for part in _judge_pieces(tensors, rules, shape):
+            tally.merge(part)
         if message := _complaint(tensors, rules, tally, shape):
             raise AssertionError(message)
     summary = StepSummary(size, tally.conclusive, size - tally.conclusive - tally.outside, tally.outside)
@@ -123,7 +128,18 @@ def _gather(
     return tensors, formats
 
 
-def _judge_piece(piece: Elements, rules: Rules, start: int) -> Tally:
+def _judge_pieces(tensors: _Tensors, rules: Rules, shape: tuple[int, ...]) -> Iterator[Tally]:
+    work = partial(_judge_piece, tensors, rules)
+    if math.prod(shape) <= PIECE:
+        yield from map(work, pieces(shape, PIECE))
+        return
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        yield from pool.map(work, pieces(shape, PIECE))
+
+
+@np.errstate(all="ignore")
+def _judge_piece(tensors: _Tensors, rules: Rules, place: tuple[int, Index]) -> Tally:
+    start, piece = place[0], tensors.read(place[1])
     for name in ("v", "v_max"):
         if name in piece.before and (piece.before[name] < 0).any():
             raise InputError(

@@ -26,7 +26,13 @@ def failure_text(result: Result) -> str:
     first, *rest = printable(result.message).split("\n")
     # A CI runner reads a line that starts with "::" as a command, even after white space.
     message = [first, *(re.sub(r"^(\s*)::", r"\1: :", line) for line in rest)]
-    return "\n".join([clause, *message, *map(printable, script if result.reproducer else [])])
+    return "\n".join(
+        [
+            *[clause] * (not result.evidence.get("broken")),
+            *message,
+            *map(printable, script if result.reproducer else []),
+        ]
+    )
 
 
 def representatives(report: Report) -> list[Result]:
@@ -49,10 +55,13 @@ def headline(report: Report) -> str:
         return f"{name} conforms in {dtypes}{dialect}."
     if report.verdict == "partial":
         unselected, waived = report.planned - len(report.results), len(report.with_status("waived"))
-        gaps = [f"{n} {what}" for n, what in ((unselected, "not run"), (waived, "waived")) if n]
-        return (
-            f"{name}: partial result in {dtypes}{dialect}. Of {report.planned} checks, {' and '.join(gaps)}."
-        )
+        gaps = [
+            f"{n} of {report.planned} checks {what}"
+            for n, what in ((unselected, "not run"), (waived, "waived"))
+            if n
+        ]
+        gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
+        return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}."
     failed = Counter(result.dtype for result in report.with_status("failed"))
     counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
     return (
@@ -69,7 +78,8 @@ def _dtype_label(report: Report, dtype: str) -> str:
 def finding_lines(report: Report, finding: Finding) -> list[str]:
     where = "" if len(finding.dtypes) == len(report.precisions) else f" in {' and '.join(finding.dtypes)}"
     details = (f"  {one_line(line)}" for line in (finding.example, finding.advice) if line)
-    return [f"Does not conform{where}: {one_line(finding.summary)}.", *details]
+    opening = "Cannot be tested" if finding.id == "broken-adapter" else "Does not conform"
+    return [f"{opening}{where}: {one_line(finding.summary)}.", *details]
 
 
 def diagnosis_lines(report: Report) -> list[str]:
@@ -79,6 +89,7 @@ def diagnosis_lines(report: Report) -> list[str]:
         result.clause not in SHOULD and "stale_waiver" not in result.evidence for result in failed
     ):
         lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
+        lines.append("  Start from the failures above: each gives one element's inputs and its right result.")
     lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
     return lines
 
@@ -86,12 +97,14 @@ def diagnosis_lines(report: Report) -> list[str]:
 def fact_lines(report: Report) -> list[str]:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items()) or "none"
     proved = sum(result.conclusive for result in report.results if result.is_proof)
-    lines = [f"Checks: {counts}; {proved:,} element-steps proved within bounds."]
-    if failed := report.with_status("failed"):
+    lines = [f"Checks: {counts}; {proved:,} results proved within their bounds."]
+    if (failed := report.with_status("failed")) and not report.findings:
         lines.append(f"Failed clauses: {', '.join(dict.fromkeys(result.clause for result in failed))}.")
     for dtype, error in report.accuracy.items():
         share = max(result.share_of_bound for result in report.results if result.dtype == dtype)
-        lines.append(f"Worst error in {dtype}: {error:.4g} u in an update, and {share:.2g} of a bound.")
+        lines.append(
+            f"Worst error of an update in {dtype}: {error:.4g} units of roundoff; worst against its bound: {share:.2g}×."
+        )
     if report.seed is not None:
         lines.append(
             f"Deep search, seed {report.seed}: repeat it with --adam-depth=deep --adam-seed={report.seed}."

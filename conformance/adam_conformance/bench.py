@@ -74,9 +74,7 @@ class Bench:
         params = [np.ones(WIDTH, self.precision.params.dtype)]
         driver = self.start(DYADIC, params)
         for _ in range(2):
-            params = [
-                array.copy() for array in driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)
-            ]
+            params = [array.copy() for array in driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)]
         adapter = driver.adapter
         found = {name for name in _METHODS if callable(getattr(adapter, name, None))}
         found |= {name for name in (*_FLAGS, *_TRAITS) if getattr(adapter, name, None) is True}
@@ -89,9 +87,7 @@ class Bench:
         self.abilities = frozenset(found)
 
     def start(self, settings: Settings, params: list[Array]) -> Driver:
-        return Driver(
-            self.build, settings if self.fixed_eps is None else settings._replace(eps=self.fixed_eps), params
-        )
+        return Driver(self.build, settings if self.fixed_eps is None else settings._replace(eps=self.fixed_eps), params)
 
     def require(self, *abilities: str) -> None:
         if missing := [ability for ability in abilities if ability not in self.abilities]:
@@ -122,9 +118,7 @@ class Bench:
 
     @cached_property
     def cases(self) -> dict[str, Case]:
-        cases = [vector.case for vector in self._golden.values()] or map(
-            self.adapt, golden_cases(self.precision)
-        )
+        cases = [vector.case for vector in self._golden.values()] or map(self.adapt, golden_cases(self.precision))
         return {case.id: case for case in cases}
 
     def vector(self, id: str) -> Vector:

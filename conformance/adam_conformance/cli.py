@@ -18,9 +18,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="adam-conformance", description="The golden vectors. The gate itself is `pytest --impl=...`."
     )
-    vectors = parser.add_subparsers(required=True).add_parser(
-        "vectors", help="generate, check or export them"
-    )
+    vectors = parser.add_subparsers(required=True).add_parser("vectors", help="generate, check or export them")
     actions = vectors.add_subparsers(dest="action", required=True)
     generate = actions.add_parser("generate", help="rewrite the vectors that ship with the package")
     generate.set_defaults(folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[])
@@ -31,9 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     for action in (check, export):
         for name in ("dialect", "dtype", "precision"):
             spellings = (f"--{name}", f"--adam-{name}")
-            action.add_argument(
-                *spellings, metavar="A,B", action="append", default=[], help="as for the gate"
-            )
+            action.add_argument(*spellings, metavar="A,B", action="append", default=[], help="as for the gate")
     return parser
 
 
@@ -61,9 +57,7 @@ def _refuse_to_overwrite(folder: Path, contents: dict[str, bytes]) -> None:
     schema = folder / vector_files.SCHEMA
     ours = schema.is_file() and b"adam-conformance" in schema.read_bytes()
     if not ours and (taken := [name for name in contents if (folder / name).exists()]):
-        raise InputError(
-            f"{folder / taken[0]} exists and is not from an earlier export; choose another folder"
-        )
+        raise InputError(f"{folder / taken[0]} exists and is not from an earlier export; choose another folder")
 
 
 def _check(folder: Path, contents: dict[str, bytes]) -> int:

@@ -1,5 +1,6 @@
 """Every call into an adapter goes through here, so that crashes and malformed answers become results."""
 
+import importlib
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from adam_conformance.subject import Build
 from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
 
-_OUR_FOLDER = Path(__file__).parent
+_NOT_THEIRS = {Path(__file__).parent, Path(importlib.__file__).parent}
 _LONGEST_MESSAGE = 1000
 
 
@@ -20,7 +21,7 @@ def describe_exception(error: BaseException) -> str:
     """The exception and the line that raised it, without any frame of ours."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_MESSAGE]
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if _OUR_FOLDER not in Path(f.filename).parents and f.filename[0] != "<"]
+    theirs = [f for f in frames if f.filename[0] != "<" and _NOT_THEIRS.isdisjoint(Path(f.filename).parents)]
     return f"{text}\n  at {theirs[-1].filename}:{theirs[-1].lineno}: {theirs[-1].line}" if theirs else text
 
 
@@ -43,9 +44,7 @@ class Driver:
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         return guarded(method, lambda: getattr(self.adapter, method)(*args, **kwargs))
 
-    def step(
-        self, grads: Sequence[Array | None], params: list[Array], lr: float | None = None
-    ) -> list[Array]:
+    def step(self, grads: Sequence[Array | None], params: list[Array], lr: float | None = None) -> list[Array]:
         """The new parameters, which may be the adapter's own buffers: copy what you keep."""
         if lr is not None and lr != self.lr:
             self.call("set_lr", lr)

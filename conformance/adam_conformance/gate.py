@@ -85,9 +85,7 @@ class Gate:
         except Failure as failure:
             # One error, not hundreds: nothing else is planned for this dtype.
             evidence = failure.evidence | {"broken": True}
-            self._broken.append(
-                Result(f"{dtype}/interface/smoke-test", "failed", str(failure), evidence=evidence)
-            )
+            self._broken.append(Result(f"{dtype}/interface/smoke-test", "failed", str(failure), evidence=evidence))
         else:
             self.plan |= {f"{dtype}/{check.id}": (bench, check) for check in plan_checks(bench)}
         return bench
@@ -115,9 +113,7 @@ class Gate:
             except NotChecked as reason:
                 result.status, result.message = "not checked", str(reason)
             except Failure as failure:
-                result.status = (
-                    "advisory" if result.clause in SHOULD and not self.options.strict else "failed"
-                )
+                result.status = "advisory" if result.clause in SHOULD and not self.options.strict else "failed"
                 result.message, result.reproducer = failure.describe()
                 result.evidence |= failure.evidence
         return apply_waivers(self.waivers, result)
@@ -162,8 +158,6 @@ class Gate:
         elif not report.with_status("failed"):
             proven = {result.dtype for result in report.results if result.is_proof}
             if len(report.results) == report.planned:
-                yield from (
-                    f"no check of {b.name} was conclusive" for b in self.benches if b.name not in proven
-                )
+                yield from (f"no check of {b.name} was conclusive" for b in self.benches if b.name not in proven)
             elif not proven:
                 yield "none of the selected checks was conclusive"

@@ -67,9 +67,7 @@ def plain_imports() -> Iterator[None]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    given = [
-        name for name, value in vars(config.option).items() if name.startswith("adam_") and value is not None
-    ]
+    given = [name for name, value in vars(config.option).items() if name.startswith("adam_") and value is not None]
     if "adam_impl" in given:
         with plain_imports():
             from adam_conformance.pytest_session import GateSession

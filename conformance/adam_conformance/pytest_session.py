@@ -111,9 +111,7 @@ class GateSession:
         report = yield
         if not isinstance(item, CheckItem) or call.when != "call":
             return report
-        result = item.result or Result(
-            item.name, "failed", f"the check did not finish\n{report.longreprtext}"
-        )
+        result = item.result or Result(item.name, "failed", f"the check did not finish\n{report.longreprtext}")
         # An attribute of the report is what xdist carries from a worker to the controller.
         vars(report)["adam_result"] = asdict(result)
         if result.status == "failed":
@@ -148,9 +146,7 @@ class GateSession:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(
-        self, terminalreporter: pytest.TerminalReporter
-    ) -> Generator[None, object, object]:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, object, object]:
         """Let pytest print one failure of each kind, then give the verdict."""
         if self.report is None:
             return (yield)

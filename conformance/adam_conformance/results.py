@@ -79,9 +79,7 @@ class Report:
     def verdict(self) -> Verdict:
         if self.problems or self.with_status("failed"):
             return "fails"
-        narrowed = (
-            len(self.results) < self.planned or self.with_status("waived") or self.fixed_eps is not None
-        )
+        narrowed = len(self.results) < self.planned or self.with_status("waived") or self.fixed_eps is not None
         return "partial" if narrowed else "conforms"
 
     @property

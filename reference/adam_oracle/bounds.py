@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adam_oracle.equations import Average, Step
+from adam_oracle.equations import Average, Coefficients, Step
 from adam_oracle.margins import Margins, MomentMargins, Recurrence, margins
 from adam_oracle.precision import Precision
 
 # Covers the float64 evaluation of the bound itself.
 SLACK = 1 + 2.0**-20
+_MOST_ROUNDINGS_AT_REST = 32
 
 
 class MomentError(NamedTuple):
@@ -64,9 +65,7 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     numerator_size = np.abs(step.numerator)
     in_range = (moments.square < limit) & (step.radicand < limit) & (numerator_size < limit)
     if not in_range.all():
-        m, v = (
-            MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v)
-        )
+        m, v = (MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v))
 
     if "nesterov" in k.dialect:
         numerator_error = _ahead(step, margin, m, gradient_size, gradient_error, precision)
@@ -75,17 +74,24 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     radicand_error, v_max_error = _radicand(step, margin, v, errors.v_max, precision)
 
     update_size = np.abs(step.update)
-    update_error = _update(
-        step, margin, numerator_size, numerator_error, radicand_error, update_size, precision
-    )
+    update_error = _update(step, margin, numerator_size, numerator_error, radicand_error, update_size, precision)
     if k.settings.eps * k.second.correction > precision.scalar.smallest_normal and at_rest.any():
-        update_error = np.where(at_rest, 0.0, update_error)  # 0/ε is 0, however ε is rounded
+        defined = numerator_error + radicand_error < np.inf
+        update_error = np.where(at_rest & defined, 0.0, update_error)  # 0/ε is 0, however ε is rounded
+    if not _scalars_fit(k, precision):
+        update_error = np.full_like(update_error, np.inf)
 
-    params_error, returned = _params(
-        step, margin, errors.params, old_size, update_size, update_error, precision
-    )
-    returned = _only_where(old_size < limit / (1 + k.settings.weight_decay + abs(k.decay)), returned)
+    params_error, returned = _params(step, margin, errors.params, old_size, update_size, update_error, precision)
+    fits = np.maximum(old_size, update_size) < limit / (1 + k.settings.weight_decay + abs(k.decay))
+    returned = _only_where(fits, returned)
     return Errors(m, v, v_max_error, params_error if precision.owns_params else returned, returned, at_rest)
+
+
+def _scalars_fit(k: Coefficients, precision: Precision) -> bool:
+    limit = precision.quotient.largest / 4
+    return bool(
+        k.eps < limit**0.5 and max(1, abs(k.lr)) < limit * k.first.correction and limit * k.second.correction > 1
+    )
 
 
 def _only_where(valid: Any, error: Any) -> Any:
@@ -114,16 +120,15 @@ def _ahead(step: Step, margin: Margins, m: MomentError, size: Any, error: Any, p
     m_hat_size = np.abs(step.moments.m) / first.correction
     m_hat_error = _corrected(margin.first, first, m, m_hat_size, precision)
     moment_share = first.beta * first.correction / first.next_correction
-    return (
+    total = (
         (m_hat_error * (1 + of_moment) + m_hat_size * of_moment) * moment_share
         + (error * (1 + of_gradient) + size * of_gradient) * (first.weight / first.correction)
         + 6 * precision.coarsest.underflow / first.correction
     )
+    return _only_where(size < precision.coarsest.largest / 4 * first.correction, total)
 
 
-def _radicand(
-    step: Step, margin: Margins, v: MomentError, v_max: Any, precision: Precision
-) -> tuple[Any, Any]:
+def _radicand(step: Step, margin: Margins, v: MomentError, v_max: Any, precision: Precision) -> tuple[Any, Any]:
     """The errors of what stands under the root, and of the running maximum."""
     k = step.coefficients
     if "amsgrad" in k.dialect:
@@ -158,15 +163,12 @@ def _update(
     lr, root_correction = abs(k.lr), k.second.correction**0.5
     # What underflow takes from α·m is then divided by the corrections and the denominator.
     lost_above = 2 * quotient.underflow / (k.first.correction * root_correction) if lr else 0.0
-    lost_outside = 4 * quotient.underflow * max(1, lr) / k.first.correction if lr else 0.0
+    lost_outside = (4 * max(1, lr) / k.first.correction + numerator_size) * quotient.underflow if lr else 0.0
     spread = (lost_above + numerator_error * lr + update_size * denominator_error) / lowest
     error = lost_outside + spread * (1 + margin.outer) + update_size * margin.outer
 
     limit = quotient.largest / 4
-    scalars_fit = (
-        max(k.eps, lr) ** 2 < limit and min(k.first.correction, k.second.correction) * limit > lr / limit
-    )
-    valid = lowest > (1 / (limit * root_correction) if scalars_fit else np.inf)
+    valid = lowest > 1 / (limit * root_correction)
     valid &= np.maximum(numerator_size, np.abs(step.ratio)) < limit * root_correction / max(1, lr)
     return _only_where(valid, error)
 
@@ -187,7 +189,7 @@ def _params(
         update_error = update_error + (update_size + update_error) * weights.unit
     if margin.joining:
         update_error = update_error * (1 + margin.joining) + update_size * margin.joining
-    lost = precision.coarsest.underflow * (3 + abs(k.lr) + abs(k.decay) if k.decay else 2)
+    lost = precision.coarsest.underflow * (3 + abs(k.lr) + k.settings.weight_decay + abs(k.decay) if k.decay else 2)
     factor = abs(1 - k.decay) + margin.decay
     if k.decay and "decay-after" in k.dialect:
         moved_size = old_size + update_size
@@ -202,9 +204,19 @@ def _params(
     return error, error + (size + error) * margin.storing if margin.storing else error
 
 
-def is_conclusive(bound: Any, move: Any, stationary: Any) -> Any:
+def is_conclusive(bound: Any, move: Any, step: Step, at_rest: Any, precision: Precision) -> Any:
     """Whether a result within `bound` proves anything: it must rule out half the move, and so no move at all.
 
-    `stationary` marks the elements that have no update to make.
+    An element with nothing to do must instead be held to its place, within a few roundings.
     """
-    return (bound * 2 <= np.abs(move)) | (stationary & (move == 0) & (bound < np.inf))
+    conclusive = (bound * 2 <= np.abs(move)) & (bound < np.inf)
+    stationary = at_rest | (not step.coefficients.lr)
+    if stationary.any():
+        rounding = np.abs(np.asarray(step.params, np.float64)) * precision.params.unit + precision.coarsest.underflow
+        conclusive |= stationary & (move == 0) & (bound <= _MOST_ROUNDINGS_AT_REST * rounding)
+    return conclusive
+
+
+def proves(conclusive_moves: int, moves: int) -> bool:
+    """Elements that rightly stand still prove nothing about a step or a case in which others should move."""
+    return bool(conclusive_moves or not moves)

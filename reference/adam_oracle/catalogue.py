@@ -19,7 +19,7 @@ NEAR_ONE = (-3, 1)
 
 # Every lane feels ε, decay and both moments, so one element anywhere in a tensor exposes a fault.
 LANES = Recipe(
-    "update/lanes", "a fault in any term; the structural checks spread these lanes over their tensors",
+    "update/lanes", "a fault in any term, at any position",
     UNEVEN, 4, MOVING, (-2, 0), "changed", (-3, -1), lanes=16,
 )  # fmt: skip
 PLAIN_LANES = LANES._replace(id="update/lanes-without-decay", settings=UNEVEN._replace(weight_decay=0.0))
@@ -59,6 +59,11 @@ _RECIPES = (
            DYADIC._replace(betas=(0.75, 0.5)), 5, ONE_SIGNED, NEAR_ONE),
     Recipe("bias-correction/long-memories", "a correction from a narrowed β, or clamped",
            Settings(0.125, (0.99, 0.999), 2.0**-6), 4, ONE_SIGNED, (2, 5)),
+    *(Recipe(f"bias-correction/only-{name}-remembers", "one correction dropped when the other has run out",
+             DYADIC._replace(betas=betas), 12, ONE_SIGNED, NEAR_ONE, lanes=2)
+      for name, betas in (("m", (0.9375, 2.0**-10)), ("v", (2.0**-10, 0.9375)))),
+    Recipe("epsilon/minute", "a floor under ε at the root of the smallest number",
+           DYADIC._replace(eps=1e-30), 1, ["constant"], (-57, -50), lanes=4),
     Recipe("epsilon/around-default", "ε before the correction, under the root, clamped or ignored",
            DEFAULT._replace(lr=1.0), 3, ONE_SIGNED, (-30, -23)),
     Recipe("epsilon/large", "ε hard-coded, narrowed or misplaced",
@@ -78,7 +83,8 @@ _RECIPES = (
            (-20, 0)),
     Recipe("gradient-range/cancelling", "a gradient taken for zero because its sum or first element is",
            DYADIC, 2, ["constant"], lanes=3, scales=(0.0, 0.75, -0.75)),
-    Recipe("gradient-range/uniform", "a division by the tensor's spread", DYADIC, 2, ["noisy"], lanes=1, scales=(-1.5,)),
+    Recipe("gradient-range/uniform", "a division by the tensor's spread",
+           DYADIC, 2, ["noisy"], lanes=1, scales=(-1.5,)),
     Recipe("gradient-range/sparse", "a path of its own for mostly zero gradients",
            DECAYING, 3, ["impulse"] * 15 + ["noisy"], NEAR_ONE, "changed", NEAR_ONE, lanes=16),
     Recipe("gradient-range/far-below-epsilon", "small gradients flushed or skipped",
@@ -172,9 +178,7 @@ def recipes(precision: Precision) -> list[Recipe]:
         *_RECIPES,
         *_pairs(),
         *(_FLOAT64_RECIPES if precision.coarsest.unit == FLOAT64.unit else ()),
-        Recipe(
-            "hyperparameter-range/betas-near-one", "β clamped or narrowed", near_one, 3, ONE_SIGNED, (3, 5)
-        ),
+        Recipe("hyperparameter-range/betas-near-one", "β clamped or narrowed", near_one, 3, ONE_SIGNED, (3, 5)),
         STEADY,
         *(
             Recipe(

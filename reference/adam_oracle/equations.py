@@ -103,9 +103,7 @@ def coefficients(settings: Settings, t: int, dialect: Dialect, numbers: Numbers)
     if "eps-hat" in dialect:
         eps = eps / second.correction**0.5
     decay = zero if dialect & {"no-decay", "l2"} else rate if "decay-without-lr" in dialect else lr * rate
-    return Coefficients(
-        settings, t, dialect, first, second, lr, eps, rate if "l2" in dialect else zero, decay
-    )
+    return Coefficients(settings, t, dialect, first, second, lr, eps, rate if "l2" in dialect else zero, decay)
 
 
 def accumulate(k: Coefficients, state: State, grads: Any, params: Any) -> Moments:
@@ -142,9 +140,7 @@ def descend(k: Coefficients, state: State, moments: Moments, params: Any, number
         result = (params - update) * (1 - k.decay)
     else:
         result = (params * (1 - k.decay) if k.decay else params) - update
-    return Step(
-        k, state, params, moments, v_max, numerator, radicand, root, denominator, ratio, update, result
-    )
+    return Step(k, state, params, moments, v_max, numerator, radicand, root, denominator, ratio, update, result)
 
 
 def step(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:

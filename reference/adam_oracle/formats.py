@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
@@ -40,9 +41,7 @@ class Format:
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes  # slow to load, and most runs do without it
-
-            return np.dtype(ml_dtypes.bfloat16)
+            import_module("ml_dtypes")  # it teaches NumPy the name; most runs do without it
         return np.dtype(self.name)
 
     def round(self, value: Any, direction: Direction = "nearest", offset: float = 0.0) -> float:

@@ -204,16 +204,14 @@ class _Model:
             return float(k.eps * _grow(logarithm + self.unit) + self.quotient.underflow / k.second.correction)
         if "eps-hat" in k.dialect:
             logarithm += correction / 2 + self.divide
-        return float(
-            k.eps * _grow(logarithm + self.sqrt) + self.quotient.underflow / k.second.correction**0.5
-        )
+        return float(k.eps * _grow(logarithm + self.sqrt) + self.quotient.underflow / k.second.correction**0.5)
 
     def outer(self, k: Coefficients) -> float:
         """The quotient: α, the sum under the fraction bar, a reciprocal and three products."""
         if not k.lr:
             return 0.0
         products = (3 if "eps-in-root" in k.dialect else 4) * self.unit
-        step_size_lost = 2 * self.quotient.underflow / (abs(k.lr) * k.second.correction**0.5)
+        step_size_lost = 2 * self.quotient.underflow / abs(k.lr) / k.second.correction**0.5
         lr = self.relative(k.settings.lr, self.quotient)
         return _grow(math.log1p(lr) + math.log1p(step_size_lost) + products + self.divide)
 

@@ -85,7 +85,7 @@ class Precision:
 
     @cached_property
     def coarsest(self) -> Rounding:
-        return rounding(self.params, self.grads, self.m, self.v, self.arithmetic or self.params)
+        return rounding(self.params, self.grads, self.m, self.v, *filter(None, (self.arithmetic, self.master)))
 
     def declared(self, declaration: Declaration) -> "Precision":
         """This profile, changed as in "state=float32,stochastic". A bare format names the arithmetic."""
@@ -103,9 +103,7 @@ class Precision:
                 changes |= dict.fromkeys(("m", "v") if key == "state" else (key,), format_named(value))
             else:
                 keys = ", ".join(f"{key}=DTYPE" for key in ("state", *_FORMAT_KEYS))
-                raise InputError(
-                    f"unknown precision {word!r}; the valid ones are {keys}, {', '.join(_FLAGS)}"
-                )
+                raise InputError(f"unknown precision {word!r}; the valid ones are {keys}, {', '.join(_FLAGS)}")
         profile = replace(self, **changes)
         if sum((profile.master is not None, profile.compensated, profile.stochastic)) > 1:
             raise InputError("of the precisions master, compensated and stochastic, at most one can hold")

@@ -25,6 +25,7 @@ class Outcome(NamedTuple):
     errors: bounds.Errors
     move: Array  # since the caller last set the parameters
     slack: float
+    precision: Precision
 
     def value(self, quantity: str) -> Any:
         return self.step.params if quantity == "params" else getattr(self.step.state, quantity)
@@ -35,12 +36,10 @@ class Outcome(NamedTuple):
 
     def conclusive(self, bound: Array) -> Any:
         """Which parameters are pinned down, given `bound("params")`."""
-        return bounds.is_conclusive(bound, self.move, self.errors.at_rest | (not self.step.coefficients.lr))
+        return bounds.is_conclusive(bound, self.move, self.step, self.errors.at_rest, self.precision)
 
 
-def bounded(
-    step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers
-) -> Outcome:
+def bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
     """Put bounds on a step. `origin` is what the caller last set the parameters to."""
     if numbers is FAST:
         # The bound is convex in u, so scaling it covers this evaluation's own rounding.
@@ -48,7 +47,9 @@ def bounded(
         floats, slack = step, bounds.SLACK * (1 + 2.0**-53 / min(finest, precision.scalar.unit))
     else:
         floats, slack = _as_floats(step), bounds.SLACK
-    return Outcome(step, bounds.propagate(floats, errors, precision), FAST.array(step.params - origin), slack)
+    return Outcome(
+        step, bounds.propagate(floats, errors, precision), FAST.array(step.params - origin), slack, precision
+    )
 
 
 def _as_floats(step: Step) -> Step:
@@ -56,7 +57,7 @@ def _as_floats(step: Step) -> Step:
     averages = (Average(*map(float, average)) for average in (k.first, k.second))
     scalars = map(float, (k.lr, k.eps, k.l2, k.decay))
     return Step(
-        Coefficients(k.settings, k.t, k.dialect, *averages, *scalars),  # type: ignore[arg-type]
+        Coefficients(k.settings, k.t, k.dialect, *averages, *scalars),
         State(*map(FAST.array, step.old_state)),
         FAST.array(step.old_params),
         Moments(*map(FAST.array, step.moments)),
@@ -114,16 +115,13 @@ class Vector:
         return self.at_steps(list(range(count)))
 
 
-def solve(
-    case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES
-) -> Vector:
+def solve(case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES) -> Vector:
     with np.errstate(all="ignore"):
         outcomes = list(trajectory(case, dialect, precision, EXACT))
         expected = {name: _expected(outcomes, name, precision.stored(name)) for name in quantities}
         conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
-    # Elements that rightly stand still prove nothing about a case in which others should move.
     moves = np.array([outcome.move != 0 for outcome in outcomes])
-    return Vector(case, expected, conclusive & (not moves.any() or (conclusive & moves).any()))
+    return Vector(case, expected, conclusive & bounds.proves((conclusive & moves).sum(), moves.sum()))
 
 
 def _expected(outcomes: list[Outcome], quantity: str, format: Format) -> Expected:

@@ -85,9 +85,7 @@ def _encode(vector: Vector) -> dict[str, Any]:
     case = vector.case
 
     def results(expected: Expected, i: int) -> dict[str, Any]:
-        exact = [
-            mpmath.nstr(x, DIGITS, strip_zeros=False, min_fixed=0, max_fixed=0) for x in expected.exact[i]
-        ]
+        exact = [mpmath.nstr(x, DIGITS, strip_zeros=False, min_fixed=0, max_fixed=0) for x in expected.exact[i]]
         return {"exact": exact, "lo": expected.lo[i].tolist(), "hi": expected.hi[i].tolist()}
 
     start = case.start
@@ -119,8 +117,7 @@ def _decode(case: dict[str, Any]) -> Vector:
         return Expected(strings, strings.astype(np.float64), FAST.array(lo), FAST.array(hi))
 
     inputs = tuple(
-        Inputs(step["lr"], FAST.array(step["grads"]), step["params"] and FAST.array(step["params"]))
-        for step in steps
+        Inputs(step["lr"], FAST.array(step["grads"]), step["params"] and FAST.array(step["params"])) for step in steps
     )
     return Vector(
         Case(

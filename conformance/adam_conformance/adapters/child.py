@@ -31,9 +31,7 @@ class Child:
         self._unsent: list[memoryview] = []
         pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
         watchdog = [sys.executable, "-IS", "-c", _WATCHDOG]
-        self._watchdog = subprocess.Popen(
-            watchdog, stdin=pipe, stdout=nowhere, stderr=nowhere, process_group=0
-        )
+        self._watchdog = subprocess.Popen(watchdog, stdin=pipe, stdout=nowhere, stderr=nowhere, process_group=0)
         try:
             self._process = subprocess.Popen(
                 words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, process_group=self._watchdog.pid
@@ -50,9 +48,7 @@ class Child:
     def _pipes(self) -> tuple[IO[bytes] | None, ...]:
         return self._process.stdin, self._process.stdout, self._process.stderr
 
-    def exchange(
-        self, request: Sequence[memoryview], parse: Callable[[bytes], T], size: int
-    ) -> tuple[T, bytearray]:
+    def exchange(self, request: Sequence[memoryview], parse: Callable[[bytes], T], size: int) -> tuple[T, bytearray]:
         """Send a request; return what `parse` makes of the reply's line, and the `size` bytes that follow."""
         deadline = time.monotonic() + self.timeout
         self._unsent = [part for part in request if len(part)]
@@ -60,9 +56,7 @@ class Child:
         while (end := self._received.find(b"\n", 0, LONGEST_LINE)) < 0:
             if len(self._received) >= LONGEST_LINE:
                 start = bytes(self._received[:60])
-                raise Violation(
-                    f"it floods standard output: no line end in {LONGEST_LINE} bytes from {start!r}"
-                )
+                raise Violation(f"it floods standard output: no line end in {LONGEST_LINE} bytes from {start!r}")
             self._wait(deadline, f" after writing {bytes(self._received[:120])!r}" if self._received else "")
         line = bytes(self._received[:end])
         del self._received[: end + 1]

@@ -52,9 +52,7 @@ class KerasAdapter:
         with self._mode():
             for variable, array in zip(self.variables, params, strict=True):
                 variable.assign(array.copy())
-            tensors = [
-                None if g is None else keras.ops.convert_to_tensor(g.copy(), g.dtype.name) for g in grads
-            ]
+            tensors = [None if g is None else keras.ops.convert_to_tensor(g.copy(), g.dtype.name) for g in grads]
             self.optimizer.apply(tensors, self.variables)
             return [_as_array(variable) for variable in self.variables]
 
@@ -73,14 +71,14 @@ class KerasAdapter:
             self.optimizer.load_own_variables(saved)
 
     def _slot_variables(self) -> dict[str, list[Any]]:
-        listed = {name: v if isinstance(v, list) else [v] for name, v in vars(self.optimizer).items()}
-        return {name: v for name, v in listed.items() if v and all(isinstance(x, keras.Variable) for x in v)}
+        own = vars(self.optimizer)
+        slots = {name: v for name, v in own.items() if isinstance(v, list) and len(v) == len(self.variables)}
+        slots |= {name: [v] for name, v in own.items() if not isinstance(v, list)}
+        return {name: v for name, v in slots.items() if all(isinstance(x, keras.Variable) for x in v)}
 
     def state_slots(self) -> dict[str, list[Array]]:
         with self._mode():
-            return {
-                name: list(map(_as_array, variables)) for name, variables in self._slot_variables().items()
-            }
+            return {name: list(map(_as_array, variables)) for name, variables in self._slot_variables().items()}
 
     def assign_slot(self, name: str, arrays: list[Array]) -> None:
         with self._mode():

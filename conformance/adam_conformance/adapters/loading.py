@@ -24,9 +24,7 @@ from adam_oracle.numbers import Array
 from adam_oracle.words import split_words
 
 _FORMS = "numpy, torch, jax, module:Name, path/file.py:Name or exec:COMMAND"
-_CONTRACT = (
-    "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
-)
+_CONTRACT = "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
 # Each built-in, and its plain-Adam twin.
 _BUILT_IN = {"torch": ("torch.optim:AdamW", "torch.optim:Adam"), "jax": ("optax:adamw", "optax:adam")}
 _EXTRAS = {"torch": "torch", "jax": "jax", "optax": "jax"}
@@ -60,11 +58,7 @@ def load_subject(implementation: Any, options: Options, *, legacy: bool = False)
         return replace(_wrap(NumpyAdamW, "numpy", options, legacy), twin=NumpyAdam)
     if name.lower() in _BUILT_IN:
         target, twin = map(_resolve, _BUILT_IN[name.lower()])
-        shared = {
-            k: v
-            for k, v in options.options.items()
-            if k == "compile" or k in inspect.signature(twin).parameters
-        }
+        shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
         subject = _wrap(target, name.lower(), options, legacy)
         return replace(subject, twin=_wrap(twin, name, replace(options, options=shared), legacy).build)
     return _wrap(_resolve(name), name, options, legacy)
@@ -158,11 +152,7 @@ def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Sub
         arguments = Arguments(target, name, options.options, positional=1)
         if "weight_decay" not in arguments.names and not legacy:
             raise InputError(f"{name} has the wrong signature: it does not take weight_decay")
-        if (
-            isinstance(target, type)
-            and not (legacy and _step_takes(target, 1))
-            and not _step_takes(target, 2)
-        ):
+        if isinstance(target, type) and not (legacy and _step_takes(target, 1)) and not _step_takes(target, 2):
             raise InputError(f"{name} has the wrong signature: it has no step(grads, params)")
     except InputError as error:
         raise InputError(f"{error}. {_CONTRACT}" if "signature" in str(error) else str(error)) from None

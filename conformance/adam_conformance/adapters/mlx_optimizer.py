@@ -15,9 +15,7 @@ from adam_oracle.numbers import Array
 
 
 def load(target: Any, name: str, options: Options) -> Subject:
-    arguments = Arguments(
-        target, name, options.options, positional=0, usual=USUAL | {"lr": ("learning_rate",)}
-    )
+    arguments = Arguments(target, name, options.options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
     build = functools.partial(MlxAdapter, target, arguments)
     return Subject(name, build, defaults=arguments.defaults, versions={"mlx": mx.__version__})
 
@@ -68,9 +66,7 @@ class MlxAdapter:
         return shared | {name: [state[key] for key in self.keys] for name in own}
 
     def state_slots(self) -> dict[str, list[Array]]:
-        return {
-            name: [_as_array(holder[name]) for holder in holders] for name, holders in self._holders().items()
-        }
+        return {name: [_as_array(holder[name]) for holder in holders] for name, holders in self._holders().items()}
 
     def assign_slot(self, name: str, arrays: list[Array]) -> None:
         for holder, array in zip(self._holders()[name], arrays, strict=True):

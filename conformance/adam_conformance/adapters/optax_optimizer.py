@@ -55,9 +55,7 @@ class _Program:
         try:
             state = self.transformation((0,), groups).init(params)
             jax.eval_shape(functools.partial(self._step, (0,)), groups, state, params, params)
-        except (
-            Exception
-        ):  # it branches on a value, or uses NumPy; any real fault shows again in the smoke test
+        except Exception:  # it branches on a value, or uses NumPy; any real fault shows again in the smoke test
             return False
         return True
 
@@ -88,6 +86,7 @@ class OptaxAdapter:
         self.params: list[Array] = []
         self.labels: tuple[int, ...] = ()
         self.groups: Groups = ()
+        self.state: Any = None
         self.add_group(params, **settings)
 
     @contextmanager
@@ -104,7 +103,10 @@ class OptaxAdapter:
         self.params += [array.copy() for array in params]
         self.labels += (len(self.groups),) * len(params)
         self.groups += (settings,)
-        self.state = self._fresh_state()
+        # The earlier groups' leaves come first in the larger state too.
+        kept, self.state = jax.tree.leaves(self.state), self._fresh_state()
+        if kept:
+            self._replace_leaves([*kept, *jax.tree.leaves(self.state)[len(kept) :]])
 
     def _run(self, function: Any, grads: list[Array], params: list[Array], *more: Any) -> list[Array]:
         with self._mode():

@@ -58,9 +58,7 @@ class Program:
 
     def start(self) -> protocol.Handshake:
         if len(self.timeouts) >= MOST_TIMEOUTS:
-            raise BrokenAdapter(
-                f"{self.timeouts[-1]}\n  After {MOST_TIMEOUTS} time-outs it was not started again."
-            )
+            raise BrokenAdapter(f"{self.timeouts[-1]}\n  After {MOST_TIMEOUTS} time-outs it was not started again.")
         try:
             self.child = Child(self.words, self.timeout)
         except (OSError, ValueError) as error:
@@ -70,9 +68,7 @@ class Program:
         return self._exchange(protocol.GREETING, [], protocol.parse_handshake, 0)[0]
 
     def request(self, line: str, arrays: Sequence[Array] = (), reply_bytes: int = 0) -> bytearray:
-        return self._exchange(
-            line, arrays, lambda reply: protocol.parse_reply(reply, reply_bytes), reply_bytes
-        )[1]
+        return self._exchange(line, arrays, lambda reply: protocol.parse_reply(reply, reply_bytes), reply_bytes)[1]
 
     def _exchange(
         self, line: str, arrays: Sequence[Array], parse: Callable[[bytes], T], size: int
@@ -128,9 +124,7 @@ class ProgramAdapter:
         self.program, self.lr = program, lr
         self.precision = Precision.uniform(format_named(params[0].dtype.name)).declared(handshake.precision)
         self.shapes = [array.shape for array in params]
-        self.slot = (
-            program.created % protocol.SLOTS
-        )  # no check keeps more optimizers alive than there are slots
+        self.slot = program.created % protocol.SLOTS  # no check keeps more optimizers alive than there are slots
         program.created += 1
         self.owns_params = "owns_params" in handshake.abilities
         if "set_lr" in handshake.abilities:
@@ -161,9 +155,7 @@ class ProgramAdapter:
         return {"t": int.from_bytes(reply[:8], "little", signed=True), "m": m, "v": v}
 
     def _set_state(self, state: dict[str, Any]) -> None:
-        arrays = [
-            np.asarray(array, getattr(self.precision, key).dtype) for key in "mv" for array in state[key]
-        ]
+        arrays = [np.asarray(array, getattr(self.precision, key).dtype) for key in "mv" for array in state[key]]
         self.program.request(f"set {self.slot} {state['t']}", arrays)
 
     def _bytes(self, dtypes: Sequence[np.dtype[Any]]) -> int:

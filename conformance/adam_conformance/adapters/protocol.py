@@ -41,9 +41,7 @@ def parse_handshake(line: bytes) -> Handshake:
     if not match:
         raise _stray(line, f"`adam {VERSION} dtypes=...`")
     if int(match[1]) != VERSION:
-        raise Violation(
-            f"it speaks protocol version {int(match[1])}, and this suite speaks version {VERSION}"
-        )
+        raise Violation(f"it speaks protocol version {int(match[1])}, and this suite speaks version {VERSION}")
     pairs = (field.partition("=") for field in match[2].decode().split())
     fields = {key: split_words(value) for key, _, value in pairs}
     dtypes, abilities, precision = (fields.pop(key, []) for key in ("dtypes", "abilities", "precision"))
@@ -70,5 +68,6 @@ def parse_reply(line: bytes, expected_bytes: int) -> None:
         raise _stray(line, f"`ok {expected_bytes}`")
     if int(match[1]) != expected_bytes:
         raise Violation(
-            f"its reply has the wrong length: {int(match[1])} bytes, where {expected_bytes} were due (`step` returns the gradients and the parameters; `get` returns t, m and v)"
+            f"its reply has the wrong length: {int(match[1])} bytes, where {expected_bytes} were due "
+            "(`step` returns the gradients and the parameters; `get` returns t, m and v)"
         )

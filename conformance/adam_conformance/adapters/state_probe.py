@@ -26,8 +26,12 @@ _HISTORY = (2.0, -0.5, 0.25)
 _LIKENESS = 0.05
 
 
+# For each of m, v and t, the names of the slots that hold it. A wrapper may count steps a second time.
+Roles = dict[str, list[str]]
+
+
 class _ReadableState:
-    def __init__(self, adapter: Any, roles: dict[str, str]) -> None:
+    def __init__(self, adapter: Any, roles: Roles) -> None:
         self._adapter, self._roles = adapter, roles
 
     def __getattr__(self, name: str) -> Any:
@@ -35,15 +39,15 @@ class _ReadableState:
 
     def get_state(self) -> dict[str, Any]:
         slots = self._adapter.state_slots()
-        return {"t": slots[self._roles["t"]][0], "m": slots[self._roles["m"]], "v": slots[self._roles["v"]]}
+        counters, m, v = (slots[self._roles[role][0]] for role in "tmv")
+        return {"t": counters[0], "m": m, "v": v}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        counters = self._adapter.state_slots()[self._roles["t"]]
-        self._adapter.assign_slot(
-            self._roles["t"], [np.full(c.shape, state["t"], np.int64) for c in counters]
-        )
+        slots = self._adapter.state_slots()
+        for name in self._roles["t"]:
+            self._adapter.assign_slot(name, [np.full(counter.shape, state["t"], np.int64) for counter in slots[name]])
         for moment in "mv":
-            self._adapter.assign_slot(self._roles[moment], state[moment])
+            self._adapter.assign_slot(self._roles[moment][0], state[moment])
 
 
 def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
@@ -58,16 +62,14 @@ def _step(driver: Driver, precision: Precision, gradient: float) -> Array:
     return driver.step([np.full(shape, gradient, precision.grads.dtype)], [np.zeros(shape, driver.dtype)])[0]
 
 
-def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int) -> dict[str, str] | None:
+def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int) -> Roles | None:
     """The names of the slots that hold m, v and t, or None if the state is anything else."""
     steps = tuple(Inputs(_SETTINGS.lr, np.array([gradient]), np.zeros(1)) for gradient in _HISTORY)
     *_, last = trajectory(Case("probe", "", _SETTINGS, steps), dialect, precision, FAST)
     slots = _warmed_up(build, precision, width).call("state_slots")
 
     def holding(size: int, value: Any) -> list[str]:
-        sized = {
-            name: arrays[0].astype(np.float64) for name, arrays in slots.items() if arrays[0].size == size
-        }
+        sized = {name: arrays[0].astype(np.float64) for name, arrays in slots.items() if arrays[0].size == size}
         return [name for name, array in sized.items() if np.allclose(array, value, rtol=_LIKENESS, atol=0)]
 
     found = {
@@ -75,12 +77,10 @@ def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int)
         "v": holding(width, last.value("v")),
         "t": holding(1, len(steps)),
     }
-    return {role: names[0] for role, names in found.items()} if all(found.values()) else None
+    return found if all(found.values()) else None
 
 
-def with_probed_state(
-    build: Build, precision: Precision, dialect: Dialect, width: int
-) -> tuple[Build, set[str], str]:
+def with_probed_state(build: Build, precision: Precision, dialect: Dialect, width: int) -> tuple[Build, set[str], str]:
     """A constructor with as much state access as the probe could confirm, those abilities, and a note."""
     roles = _unless_it_crashes(lambda: find_roles(build, precision, dialect, width))
     if not roles:

@@ -24,9 +24,7 @@ def load(target: Any, name: str, options: Options) -> Subject:
         device = torch.zeros(1, device=options.device or "cpu").device
         torch.zeros(1, device=device).cpu()
     except Exception as error:  # each backend has its own
-        raise InputError(
-            f"torch cannot use the device {options.device!r}: {str(error).splitlines()[0]}"
-        ) from None
+        raise InputError(f"torch cannot use the device {options.device!r}: {str(error).splitlines()[0]}") from None
     return Subject(
         name,
         functools.partial(TorchAdapter, target, arguments, device, compiled),
@@ -63,9 +61,7 @@ class TorchAdapter:
         return params
 
     def add_group(self, params: list[Array], **settings: Any) -> None:
-        self.optimizer.add_param_group(
-            {"params": self._adopt(params), **self.arguments.hyperparameters(settings)}
-        )
+        self.optimizer.add_param_group({"params": self._adopt(params), **self.arguments.hyperparameters(settings)})
 
     def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
         sent = [None if grad is None else as_tensor(grad).to(self.device) for grad in grads]

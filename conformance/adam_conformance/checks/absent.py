@@ -25,9 +25,7 @@ def _others_unaffected(trial: Trial) -> None:
     trial.bench.require("absent_gradients")
     _run(False, trial, absences=((),) * len(_ABSENCES))
     summary = "an absent gradient disturbs the other tensors"
-    with twist(
-        "beside an absent gradient", "absent-gradients", summary, "Look state up by tensor, not by position."
-    ):
+    with twist("beside an absent gradient", "absent-gradients", summary, "Look state up by tensor, not by position."):
         _run(False, trial)
 
 
@@ -42,12 +40,8 @@ def _run(judge_absent: bool, trial: Trial, absences: tuple[tuple[int, ...], ...]
     driver = bench.start(vector.case.settings, [array.copy() for array in results])
     taken = [0] * len(spreads)
     for step in range(_STEPS):
-        before = [
-            spread.params(i, [result])[0] for spread, i, result in zip(spreads, taken, results, strict=True)
-        ]
-        grads = [
-            None if step in a else s.grads(i)[0] for s, i, a in zip(spreads, taken, absences, strict=True)
-        ]
+        before = [spread.params(i, [result])[0] for spread, i, result in zip(spreads, taken, results, strict=True)]
+        grads = [None if step in a else s.grads(i)[0] for s, i, a in zip(spreads, taken, absences, strict=True)]
         results = driver.step(grads, [array.copy() for array in before])
         for n, spread in enumerate(spreads):
             if grads[n] is None:

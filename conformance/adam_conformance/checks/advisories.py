@@ -53,13 +53,7 @@ def _square_overflow(trial: Trial) -> None:
         for i, results in enumerate(recorded):
             trial.judge(spread, i, [results])
     except Failure:
-        found = (
-            "gives NaN"
-            if np.isnan(recorded).any()
-            else "is wrong"
-            if recorded.any()
-            else "freezes the element"
-        )
+        found = "gives NaN" if np.isnan(recorded).any() else "is wrong" if recorded.any() else "freezes the element"
         raise Failure(f"a gradient of {small.grads[0] * scale:.2g} {found}") from None
 
 

@@ -28,9 +28,7 @@ def _spreads(trial: Trial, ids: tuple[str, ...]) -> list[Spread]:
 
 
 def _record(trial: Trial, spread: Spread, build: Build, decay: float) -> Array:
-    return trial.record(
-        spread, Driver(build, spread.case.settings._replace(weight_decay=decay), spread.params(0))
-    )
+    return trial.record(spread, Driver(build, spread.case.settings._replace(weight_decay=decay), spread.params(0)))
 
 
 def _same_for_every_decay(trial: Trial) -> None:
@@ -51,9 +49,7 @@ def _legacy(trial: Trial) -> None:
     bench.require_caller_params()
     for spread in _spreads(trial, _AT_ZERO):
         trial.verify(spread)
-        with twist(
-            "", "legacy-differs", "the results at θ = 0 are within bounds, but not exactly the older ones"
-        ):
+        with twist("", "legacy-differs", "the results at θ = 0 are within bounds, but not exactly the older ones"):
             try:
                 old = _record(trial, spread, older, 0.0)
             except Crash as crash:

@@ -74,9 +74,5 @@ def _exposed_state(trial: Trial) -> None:
                 for name, tensors in moments.items():
                     trial.judge(spread, i, [flatten(tensors).astype(np.float64)], name)
             except Failure as failure:
-                advice = (
-                    "get_state must give the steps taken, and m and v before correction; or leave it out."
-                )
-                raise failure.showing(
-                    "exposed-state", "the exposed state is wrong where θ is right", advice
-                ) from None
+                advice = "get_state must give the steps taken, and m and v before correction; or leave it out."
+                raise failure.showing("exposed-state", "the exposed state is wrong where θ is right", advice) from None

@@ -32,7 +32,7 @@ def _near_twins(trial: Trial) -> Iterator[Spread]:
         {"eps": 0.9},
         {"weight_decay": 1.4},
     ):
-        settings = original._replace(**change)  # type: ignore[arg-type]
+        settings = original._replace(**change)
         steps = tuple(inputs._replace(lr=settings.lr) for inputs in case.steps)
         yield trial.spread(trial.bench.solve(replace(case, settings=settings, steps=steps)))
 
@@ -40,43 +40,58 @@ def _near_twins(trial: Trial) -> Iterator[Spread]:
 def _own_settings(trial: Trial) -> None:
     bench = trial.bench
     bench.require("add_group")
-    spreads = [
-        trial.spread(bench.vector(id).first(_STEPS)) for id in (LANES.id, *_ZEROS) if id in bench.cases
-    ]
+    spreads = [trial.spread(bench.vector(id).first(_STEPS)) for id in (LANES.id, *_ZEROS) if id in bench.cases]
     spreads += _near_twins(trial)
     for spread in spreads:
         trial.verify(spread)
-    with twist(
-        "in a parameter group", "groups", "a parameter group does not use all of its own settings and state"
-    ):
+    with twist("in a parameter group", "groups", "a parameter group does not use all of its own settings and state"):
         _run(trial, spreads)
+    with twist("after a group was added in mid-run", "groups", "a group added in mid-run disturbs the step counts"):
+        _run(trial, spreads[:2], joins_late=True)
+    if "compiles_per_shape" not in bench.abilities:
+        crowds = [trial.spread(spread.vector, [(2,)] * 65) for spread in spreads[:2]]
+        trial.verify(trial.spread(crowds[0].vector, [(2,)] * 130))
+        with twist("in a group of many tensors", "groups", "groups of many tensors do not keep their own settings"):
+            _run(trial, crowds)
     if "absent_gradients" in bench.abilities:
-        with twist(
-            "in a group beside an absent gradient",
-            "absent-gradients",
-            "an absent gradient disturbs the other groups",
-        ):
-            _run(trial, spreads, absent=0)
+        summary = "an absent gradient disturbs the other groups"
+        with twist("in a group beside an absent gradient", "absent-gradients", summary):
+            _run(trial, spreads, first_absent=True)
     if {"save", "load"} <= bench.abilities:
         with twist("in a group after a resume", "resume", "parameter groups do not resume from a checkpoint"):
             _run(trial, spreads, resume=True)
 
 
-def _run(trial: Trial, spreads: list[Spread], absent: int | None = None, resume: bool = False) -> None:
-    def build(params: list[Array]) -> Driver:
-        driver = trial.bench.start(spreads[0].case.settings, [params[0].copy()])
-        for spread, array in zip(spreads[1:], params[1:], strict=True):
-            driver.add_group(spread.case.settings, [array.copy()])
+def _run(
+    trial: Trial, spreads: list[Spread], first_absent: bool = False, resume: bool = False, joins_late: bool = False
+) -> None:
+    """Each spread is one group."""
+    params = [spread.params(0) for spread in spreads]
+    taken = [0] * len(spreads)
+
+    def add(driver: Driver, group: int) -> None:
+        driver.add_group(spreads[group].case.settings, [array.copy() for array in params[group]])
+
+    def build(groups: int) -> Driver:
+        driver = trial.bench.start(spreads[0].case.settings, [array.copy() for array in params[0]])
+        for group in range(1, groups):
+            add(driver, group)
         return driver
 
-    results = [spread.params(0)[0] for spread in spreads]
-    driver = build(results)
-    for i in range(_STEPS):
-        if resume and i:
-            saved, driver = driver.call("save"), build(results)
+    live = len(spreads) - joins_late
+    driver = build(live)
+    for step in range(_STEPS):
+        if step and resume:
+            saved, driver = driver.call("save"), build(live)
             driver.call("load", saved)
-        params = [spread.params(i, [result])[0] for spread, result in zip(spreads, results, strict=True)]
-        results = driver.step([None if n == absent else s.grads(i)[0] for n, s in enumerate(spreads)], params)
-        for n, spread in enumerate(spreads):
-            if n != absent:
-                trial.judge(spread, i, [results[n]])
+        if step and joins_late:
+            add(driver, live)
+            live += 1
+        grads: list[Array | None] = [array for n in range(live) for array in spreads[n].grads(taken[n])]
+        grads[0] = None if first_absent else grads[0]
+        results = iter(driver.step(grads, [a for n in range(live) for a in spreads[n].params(taken[n], params[n])]))
+        for n in range(live):
+            params[n] = [next(results) for _ in params[n]]
+            if n or not first_absent:
+                trial.judge(spreads[n], taken[n], params[n])
+            taken[n] += 1

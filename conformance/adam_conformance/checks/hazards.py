@@ -31,7 +31,9 @@ _HAZARDS = {
         "3,000 steps after g fell from 16 to 1 at β₂ = 0.999", DEFAULT, 0.0, ((16.0, 100), (1.0, 3000)), True
     ),
     "v-underflows": _Hazard("at g = 0 after g = 2^-10", DEFAULT, 0.0, ((2.0**-10, 1), (0.0, 0)), True),
-    "updates-lost": _Hazard("over 100 steps at θ = 1.5, α = 1e-4", DEFAULT._replace(lr=1e-4), 1.5, ((1.0, 100),), False),
+    "updates-lost": _Hazard(
+        "over 100 steps at θ = 1.5, α = 1e-4", DEFAULT._replace(lr=1e-4), 1.5, ((1.0, 100),), False
+    ),
     "decay-lost": _Hazard(
         "over 100 steps of decay alone at θ = 1.5, α·λ = 1e-4",
         DEFAULT._replace(eps=1e-3, weight_decay=0.1), 1.5, ((0.0, 100),), False,

@@ -25,9 +25,7 @@ def checks(bench: Bench) -> Iterator[Check]:
     yield Check("determinism/same-run-twice", _same_run_twice)
 
 
-def poisoned_run(
-    trial: Trial, spread: Spread, victim: str, where: Array, value: float, at: int
-) -> list[list[Array]]:
+def poisoned_run(trial: Trial, spread: Spread, victim: str, where: Array, value: float, at: int) -> list[list[Array]]:
     """The results of each step, with `value` put in the marked elements at step `at`."""
     driver, history = trial.start(spread), list[list[Array]]()
     for i in range(len(spread.case.steps)):
@@ -56,13 +54,9 @@ def _poisoned(poison: str, victim: str, elements: slice, trial: Trial) -> None:
             trial.judge(spread, i, results, spare=where if i else None)
         recorded = np.array([flatten(results) for results in history])
         if not bench.precision.stochastic:
-            trial.require_equal(
-                clean[:, ~where], recorded[:, ~where], ("clean", "poisoned"), f"Beside {context}"
-            )
+            trial.require_equal(clean[:, ~where], recorded[:, ~where], ("clean", "poisoned"), f"Beside {context}")
     if poison == "nan" and not np.isnan(recorded[1, where]).all():
-        failure = Failure(
-            f"{context} at step 2 does not show in its own element, so a diverged run looks sound"
-        )
+        failure = Failure(f"{context} at step 2 does not show in its own element, so a diverged run looks sound")
         raise failure.showing("nan-hidden", f"{context} is hidden")
 
 

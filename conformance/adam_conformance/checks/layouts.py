@@ -21,9 +21,7 @@ _GUARD = -7.5
 _MARGIN, _ROOM = 67, 5200
 
 _VIEWS: dict[str, Layout] = {
-    "transposed": lambda room: (
-        room[: 67 * 75].reshape(67, 75).T
-    ),  # larger than a tile, and no multiple of one
+    "transposed": lambda room: room[: 67 * 75].reshape(67, 75).T,  # larger than a tile, and no multiple of one
     "transposed and square": lambda room: room[:36].reshape(6, 6).T,
     "transposed to channels-last": lambda room: room[:120].reshape(2, 4, 5, 3).transpose(0, 3, 1, 2),
     "sliced with a step": lambda room: room[: 2 * WIDTH : 2],
@@ -39,7 +37,7 @@ _VIEWS: dict[str, Layout] = {
 # Not every framework has such arrays, so refusing them is no fault. Misreading them is.
 _MAY_REFUSE = ("sliced in reverse", "broadcast")
 _SIDES = {"parameter": (True, False), "gradient": (False, True), "parameter and gradient": (True, True)}
-# In which steps the gradient has its layout: one that is looked at only once goes wrong in either order.
+# In which steps an array has its layout: one that is looked at only once goes wrong in either order.
 _SCHEDULES = ((True, True, False), (False, True))
 
 
@@ -55,9 +53,9 @@ class _Guarded(NamedTuple):
         return _Guarded(base, view)
 
     def require_intact(self, name: str) -> None:
-        """This wipes the view."""
-        self.view[...] = _GUARD
-        if count := np.count_nonzero(self.base != _GUARD):
+        values, self.view[...] = self.view.copy(), _GUARD
+        count, self.view[...] = np.count_nonzero(self.base != _GUARD), values
+        if count:
             failure = Failure(f"{count} values outside the {name}'s view were overwritten")
             raise failure.showing("writes-outside", f"memory outside the {name}'s view is written")
 
@@ -90,18 +88,12 @@ def _layouts(side: str, trial: Trial) -> None:
                 np.tile(np.arange(shape[1]) % vector.case.lanes, shape[0]),
             )
         try:
-            for schedule in _SCHEDULES if not of_param else [(of_grad,) * 2]:
-                _run(
-                    trial,
-                    spread,
-                    layout if of_param else None,
-                    [layout if laid else None for laid in schedule],
-                )
+            for schedule in _SCHEDULES:
+                steps = [(layout if on and of_param else None, layout if on and of_grad else None) for on in schedule]
+                _run(trial, spread, steps)
         except Failure as failure:
             if not (name in _MAY_REFUSE and isinstance(failure, Crash)):
-                _run(
-                    trial, spread, None, [None] * 3
-                )  # the control: wrong here too, and the layout is not the cause
+                _run(trial, spread, [(None, None)] * 3)  # the control: wrong here too, and the layout is not the cause
                 failures[name] = failure
     if failures:
         name, first = next(iter(failures.items()))
@@ -111,17 +103,20 @@ def _layouts(side: str, trial: Trial) -> None:
         raise Failure(f"With the {side} {name}: {first}", **first.evidence)
 
 
-def _run(trial: Trial, spread: Spread, of_param: Layout | None, of_grads: list[Layout | None]) -> None:
-    param = _Guarded.around(spread.params(0)[0], of_param)
+def _run(trial: Trial, spread: Spread, layouts: list[tuple[Layout | None, Layout | None]]) -> None:
+    """`layouts` has the parameter's and the gradient's for each step."""
+    param = _Guarded.around(spread.params(0)[0], layouts[0][0])
     driver = trial.bench.start(spread.case.settings, [param.view])
     results: list[Array] = []
-    for i, layout in enumerate(of_grads):
-        grad = _Guarded.around(spread.grads(i)[0], layout)
-        param.view[...] = spread.params(i, results)[0]
+    for i, (of_param, of_grad) in enumerate(layouts):
+        (values,), grad = spread.params(i, results), _Guarded.around(spread.grads(i)[0], of_grad)
+        if i and of_param is not layouts[i - 1][0]:
+            param = _Guarded.around(values, of_param)
+        param.view[...] = values
         results = driver.step([grad.view], [param.view])
         trial.judge(spread, i, results)
         grad.require_intact("gradient")
-    param.require_intact("parameter")
+        param.require_intact("parameter")
 
 
 def _one_buffer(trial: Trial) -> None:
@@ -134,9 +129,7 @@ def _one_buffer(trial: Trial) -> None:
         buffer = np.concatenate([tensor.ravel() for tensor in (*tensors, tensors[1])])  # with room to overrun
         return [buffer[a:b].reshape(shape) for (a, b), shape in zip(spread.spans, spread.shapes, strict=True)]
 
-    with twist(
-        "in views of one buffer", "shared-buffer", "tensors that lie side by side in one buffer go wrong"
-    ):
+    with twist("in views of one buffer", "shared-buffer", "tensors that lie side by side in one buffer go wrong"):
         params = results = views(spread.params(0))
         driver = trial.bench.start(spread.case.settings, params)
         for i in range(2):

@@ -11,9 +11,10 @@ from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import DYADIC, LANES, STEADY, slow_betas
 from adam_oracle.numbers import Array
 
-# The first step of each window of four. 70,000 is far enough past 2^16 to show a counter that saturates.
+# The first step of each window of four. 70,000 is far enough past 2^16 to show a counter that saturates,
+# and 12,499 is far from a round number, to show a correction that is refreshed only now and then.
 _NEAR = (127, 255)
-_FAR = (511, 999, 2047, 4095, 9999, 16383, 32767, 49999, 65535, 70000)
+_FAR = (511, 999, 2047, 4095, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.
 _WAKING = np.array([0.75, -48.0])
@@ -34,9 +35,7 @@ def _steady(trial: Trial) -> None:
     if not trial.bench.owns_params:
         more = (300 if _can_jump(trial.bench) else 2200) - STEADY.steps
         last_period = STEADY.steps - STEADY.period
-        vector = vector.at_steps(
-            [*range(STEADY.steps), *(last_period + i % STEADY.period for i in range(more))]
-        )
+        vector = vector.at_steps([*range(STEADY.steps), *(last_period + i % STEADY.period for i in range(more))])
     trial.verify(trial.spread(vector))
 
 

@@ -13,6 +13,7 @@ from adam_oracle.solve import Vector
 
 SYMBOLS = {"params": "θ", "m": "m", "v": "v", "v_max": "v_max"}
 _LONGEST_SCRIPT = 12
+_NARROWLY = 10  # bounds
 
 
 def bounds_away(actual: Any, nearest: Any, lo: Any, hi: Any, least: Any) -> Any:
@@ -51,7 +52,8 @@ class Mismatch(Failure):
         self.element, self.lane = int(elements[worst]), lanes[worst]
         self.numbers = [float(values[worst]) for values in (nearest, lo, hi, actual, away)]
         self.context = ""
-        super().__init__(f"{SYMBOLS[quantity]} is wrong at step {self.t}", step=self.t, quantity=quantity)
+        super().__init__(f"{SYMBOLS[quantity]} is wrong at step {self.t}", step=self.t)
+        self.evidence |= {"right_at": self.t - 1 if step else 0, "narrowly": bool(np.all(away < _NARROWLY))}
 
     def when(self, context: str) -> "Mismatch":
         self.context = f" {context}"
@@ -65,7 +67,7 @@ class Mismatch(Failure):
         lines = [
             f"{self}{self.context}, in {np.count_nonzero(self.wrong)} of {spread.size} elements. "
             f"Element {list(index)} of tensor {tensor}, of shape {spread.shapes[tensor]}:",
-            f"  {case.settings._replace(lr=inputs.lr)}, from the case {case.id}",
+            f"  {case.settings._replace(lr=inputs.lr)}",
             f"  g={float(inputs.grads[0])!r} θ={theta}",
         ]
         if self.step:
@@ -73,12 +75,11 @@ class Mismatch(Failure):
             shown = ["...", *earlier[-6:]] if len(earlier) > 6 else earlier
             lines.append(f"  earlier gradients: {', '.join(shown)}")
         if case.start.m is not None and case.start.v is not None:
-            lines.append(
-                f"  state set to t={case.start.t} m={float(case.start.m[0])!r} v={float(case.start.v[0])!r}"
-            )
+            lines.append(f"  state set to t={case.start.t} m={float(case.start.m[0])!r} v={float(case.start.v[0])!r}")
         elif case.start.t:
             lines.append(f"  after {case.start.t} steps of zero gradients")
         lines += verdict_lines(*self.numbers)
+        lines += [f"  The case, {case.id}, is there to catch {case.catches}."] * bool(case.catches and not self.context)
         scriptable = self.quantity == "params" and case.start.m is None and self.step < _LONGEST_SCRIPT
         if not scriptable or self.context:
             return "\n".join(lines), ""
@@ -94,9 +95,7 @@ class Mismatch(Failure):
             name = getattr(precision, quantity).name
             return "params" if values is None else f"[np.array([{float(values[0])!r}], {name!r})]"
 
-        target = ", ".join(
-            [repr(subject.name), *(f"{key}={value!r}" for key, value in subject.options.items())]
-        )
+        target = ", ".join([repr(subject.name), *(f"{key}={value!r}" for key, value in subject.options.items())])
         settings = ", ".join(f"{key}={value!r}" for key, value in case.settings._asdict().items())
         first = tensor(case.steps[0].params, "params")
         lines = [f"opt = adam_conformance.load_adapter({target})({first}, {settings})"]
@@ -107,9 +106,7 @@ class Mismatch(Failure):
         for inputs in case.steps[: self.step + 1]:
             if inputs.lr != lr:
                 lines.append(f"opt.set_lr({(lr := inputs.lr)!r})")
-            lines.append(
-                f"params = opt.step({tensor(inputs.grads, 'grads')}, {tensor(inputs.params, 'params')})"
-            )
+            lines.append(f"params = opt.step({tensor(inputs.grads, 'grads')}, {tensor(inputs.params, 'params')})")
         lines.append(f"assert {self.numbers[1]!r} <= float(params[0][0]) <= {self.numbers[2]!r}, params")
         modules = "adam_conformance, ml_dtypes" if "'bfloat16'" in "".join(lines) else "adam_conformance"
         return "\n".join([f"import {modules}, numpy as np", *lines])

@@ -67,9 +67,7 @@ def _edited_in_place(trial: Trial) -> None:
     spread = trial.spread(LANES.id)
     trial.verify(spread)
     summary = "it relies on a parameter array staying as it was after the step"
-    with twist(
-        "when the caller edits the result in place", "params-kept", summary, "Read the parameters anew."
-    ):
+    with twist("when the caller edits the result in place", "params-kept", summary, "Read the parameters anew."):
         results = spread.params(0)
         driver = trial.bench.start(spread.case.settings, results)
         for i in range(len(spread.case.steps)):

@@ -39,9 +39,7 @@ def _resume(target: str, trial: Trial) -> None:
     for id, after in _SAVES[1:2] if "further" in target else _SAVES:
         if id in bench.cases and bench.can_run(bench.cases[id]):
             vector = bench.vector(id).first(min(after + 2, len(bench.cases[id].steps)))
-            _save_and_resume(
-                trial, trial.spread(vector, LARGER_LIST if id == LANES.id else None), after, target
-            )
+            _save_and_resume(trial, trial.spread(vector, LARGER_LIST if id == LANES.id else None), after, target)
     if "compiles_per_shape" not in bench.abilities:
         _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, target)
 
@@ -61,9 +59,7 @@ def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> N
             trial.judge(spread, i, results)
 
         settings = _OTHER if "other settings" in target else spread.case.settings._replace(lr=lr)
-        resumed = (
-            original if "further" in target else bench.start(settings, [array.copy() for array in params])
-        )
+        resumed = original if "further" in target else bench.start(settings, [array.copy() for array in params])
         resumed.call("load", saved)
         resumed.lr = lr
         recorded: list[Array] = list(unbroken[:after])

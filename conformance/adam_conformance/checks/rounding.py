@@ -1,4 +1,4 @@
-"""Updates smaller than a parameter's last digit: kept by master weights, or on average by stochastic rounding."""
+"""Changes smaller than a parameter's last digit: kept by wider storage, or on average by stochastic rounding."""
 
 import math
 from collections.abc import Iterator
@@ -29,6 +29,8 @@ _DRAWS = _STEPS * _TENSORS * _SIZE
 
 
 def checks(bench: Bench) -> Iterator[Check]:
+    if min(bench.precision.m.unit, bench.precision.v.unit) < bench.precision.params.unit:
+        yield Check("accuracy/wide-state", _wide_state)
     if bench.precision.owns_params:
         yield Check("accumulation/small-updates", partial(_accumulates, "updates"))
         yield Check("accumulation/small-decay", partial(_accumulates, "decay"))
@@ -38,12 +40,23 @@ def checks(bench: Bench) -> Iterator[Check]:
         yield Check("stochastic-rounding/uncorrelated", _uncorrelated)
 
 
+def _wide_state(trial: Trial) -> None:
+    """Each step takes less than a last digit of the parameters' format off m and v, which narrower state loses."""
+    precision = trial.bench.precision
+    unit = precision.params.unit
+    beta1, beta2 = (1 - unit / 3 if format.unit < unit else 0.0 for format in (precision.m, precision.v))
+    settings = Settings(0.125, (beta1, beta2), 2.0**-10)
+    first, later = (Inputs(settings.lr, np.array([g]), np.zeros(1)) for g in (16.0, 2.0**-6))
+    trial.verify(trial.spread(LANES.id))
+    vector = trial.bench.solve(Case("accuracy/wide-state", "", settings, (first, *[later] * 400)))
+    with twist("", "narrowed-state", "m or v is kept with fewer digits than declared"):
+        trial.verify(trial.spread(vector))
+
+
 def _small_moves(what: str, size: float, theta: Array, steps: int, fed_back: bool) -> Case:
     """Each step moves θ, which is near ±1.5, by about `size` towards zero."""
     settings = (
-        _MEMORYLESS._replace(lr=size)
-        if what == "updates"
-        else _MEMORYLESS._replace(lr=1.0, weight_decay=size / 1.5)
+        _MEMORYLESS._replace(lr=size) if what == "updates" else _MEMORYLESS._replace(lr=1.0, weight_decay=size / 1.5)
     )
     inputs = Inputs(settings.lr, np.sign(theta) * (what == "updates"), theta)
     case = Case(f"accumulation/{what}", "", settings, (inputs,) * steps)

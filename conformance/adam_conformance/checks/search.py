@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -19,6 +20,10 @@ from adam_oracle.precision import Precision
 
 _BACKEND = "adam-conformance"
 _DIGITS = 2**20
+
+
+class _Enough(BaseException):
+    """Ends the search: Hypothesis would take an Exception for a failure to shrink."""
 
 
 def checks(bench: Bench) -> Iterator[Check]:
@@ -42,18 +47,14 @@ def _cases(precision: Precision, most_steps: int, changes_lr: bool) -> Any:
     narrow = precision.coarsest.largest <= FLOAT16.largest
     beta = or_zero(sizes(-12, -1).map(lambda weight: 1 - weight))
     lr, signed = or_zero(sizes(-8 if narrow else -20, 2)), st.integers(-1000, 1000).map(lambda n: n / 487)
-    settings = st.builds(
-        Settings, lr, st.tuples(beta, beta), sizes(-8 if narrow else -40, 0), or_zero(sizes(-10, 1))
-    )
+    settings = st.builds(Settings, lr, st.tuples(beta, beta), sizes(-8 if narrow else -40, 0), or_zero(sizes(-10, 1)))
     # A lane is a scale for its gradients and one for its parameters; a step is a multiple of each, and of α.
     lanes = st.lists(
         st.tuples(sizes(-2, 4) if narrow else sizes(-50, 45), or_zero(sizes(-12, 4))), min_size=1, max_size=4
     )
     steps = st.lists(st.tuples(or_zero(signed), signed, st.integers(0, 3)), min_size=1, max_size=most_steps)
 
-    def assemble(
-        settings: Settings, lanes: list[tuple[float, float]], steps: list[tuple[float, float, int]]
-    ) -> Case:
+    def assemble(settings: Settings, lanes: list[tuple[float, float]], steps: list[tuple[float, float, int]]) -> Case:
         scales, thetas = np.array(lanes).T
         inputs = [
             Inputs(
@@ -96,6 +97,7 @@ def _search(trial: Trial) -> None:
     bench = trial.bench
     _register_backend(bench.seed or 0)
     failures: list[Failure] = []
+    stop_at = math.inf
 
     @hypothesis.seed(bench.seed or 0)
     @hypothesis.settings(
@@ -111,18 +113,22 @@ def _search(trial: Trial) -> None:
     )
     @hypothesis.given(_cases(bench.precision, 40 if bench.deep else 5, "set_lr" in bench.abilities))
     def holds(case: Case) -> None:
-        # Running into a crash again and again can be slow, so a crash is not shrunk.
-        if not (failures and isinstance(failures[-1], Crash)):
-            try:
-                trial.verify(trial.spread(bench.solve(case)))
-            except Failure as failure:
-                failures.append(failure)
-                if isinstance(failure, Crash):
-                    failure.args = (f"{failure}\n  with {case.settings}",)
-                else:
-                    raise
+        nonlocal stop_at
+        if time.monotonic() > stop_at:
+            raise _Enough
+        try:
+            trial.verify(trial.spread(bench.solve(case)))
+        except Crash as crash:
+            crash.args = (f"{crash}\n  with {case.settings}",)
+            failures.append(crash)
+            raise _Enough from None  # running into a crash again and again can be slow, so it is not shrunk
+        except Failure as failure:
+            failures.append(failure)
+            # The verdict is settled, so a limit on shrinking can cost only the reproducer's brevity.
+            stop_at = min(stop_at, time.monotonic() + (60 if bench.deep else 2))
+            raise
 
-    with suppress(Failure, Flaky):
+    with suppress(Failure, Flaky, _Enough):
         holds()
     if failures:
         raise failures[-1]  # Hypothesis runs the smallest case last

@@ -66,9 +66,7 @@ def _every_case_in_a_list(trial: Trial) -> None:
                 trial.verify(trial.spread(vector, LARGER_LIST))
             except Failure as failure:
                 trial.verify(trial.spread(vector))  # the control
-                summary = (
-                    f"the case {id} is right in a small tensor alone, but not in a list with a larger one"
-                )
+                summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger one"
                 raise failure.showing("later-or-larger-tensor", summary) from None
 
 
@@ -87,9 +85,7 @@ def _lists(lists: list[list[Shape]], trial: Trial) -> None:
         if len(shapes) >= 100 and "set_lr" in trial.bench.abilities:
             schedule = trial.bench.vector("learning-rate/schedule").first(2)
             trial.verify(trial.spread(schedule))
-            with twist(
-                "in a long list", "tensor-list", "a changed α does not reach every tensor of a long list"
-            ):
+            with twist("in a long list", "tensor-list", "a changed α does not reach every tensor of a long list"):
                 trial.verify(trial.spread(schedule, shapes))
 
 

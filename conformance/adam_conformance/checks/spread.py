@@ -25,7 +25,7 @@ def _scrambled(lanes: int, size: int) -> Array:
     """Lane numbers with no short period, so that reading the wrong element gives the wrong value."""
     mixed = np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
-    return ((mixed >> np.uint64(32)) * np.uint64(lanes) >> np.uint64(32)).astype(np.intp)
+    return np.asarray((mixed >> np.uint64(32)) * np.uint64(lanes) >> np.uint64(32), np.intp)
 
 
 def in_turn(lanes: int) -> Array:
@@ -48,9 +48,7 @@ class Spread:
         self.spans = list(pairwise(accumulate(map(math.prod, self.shapes), initial=0)))
         self.size = self.spans[-1][1]
         if lanes is None:
-            lanes = (
-                _scrambled(self.case.lanes, min(self.size, _PERIOD)) if shapes else in_turn(self.case.lanes)
-            )
+            lanes = _scrambled(self.case.lanes, min(self.size, _PERIOD)) if shapes else in_turn(self.case.lanes)
         self._lanes = lanes
 
     def lane(self, element: int) -> int:
@@ -59,19 +57,14 @@ class Spread:
     @cached_property
     def lane_counts(self) -> Array:
         whole, rest = divmod(self.size, _PERIOD)
-        counts = [
-            np.bincount(lanes, minlength=self.case.lanes) for lanes in (self._lanes, self._lanes[:rest])
-        ]
+        counts = [np.bincount(lanes, minlength=self.case.lanes) for lanes in (self._lanes, self._lanes[:rest])]
         return counts[0] * whole + counts[1]
 
     def tensors(self, values: Array, dtype: np.dtype[Any]) -> list[Array]:
         """New arrays, each with its own memory."""
         period = values.astype(dtype)[self._lanes]
         if self.size <= _PERIOD:
-            return [
-                period[a:b].reshape(shape).copy()
-                for shape, (a, b) in zip(self.shapes, self.spans, strict=True)
-            ]
+            return [period[a:b].reshape(shape).copy() for shape, (a, b) in zip(self.shapes, self.spans, strict=True)]
         tensors = [np.empty(shape, dtype) for shape in self.shapes]
         for tensor, (start, _) in zip(tensors, self.spans, strict=True):
             for piece, part in _periods(tensor.reshape(-1), start):
@@ -94,7 +87,7 @@ class Spread:
         low, high = lo.astype(dtype)[self._lanes], hi.astype(dtype)[self._lanes]
         if self.size <= _PERIOD:
             values = flatten(tensors)
-            return (low <= values) & (values <= high)  # type: ignore[no-any-return]
+            return (low <= values) & (values <= high)
         pieces = (_periods(t.reshape(-1), start) for t, (start, _) in zip(tensors, self.spans, strict=True))
         return np.concatenate([(low[part] <= x) & (x <= high[part]) for each in pieces for x, part in each])
 

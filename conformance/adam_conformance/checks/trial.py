@@ -24,9 +24,7 @@ class Trial:
         self.result = result or Result("", "passed")
 
     def spread(self, vector: Vector | str, shapes: Sequence[Shape] | None = None) -> Spread:
-        return Spread(
-            self.bench.vector(vector) if isinstance(vector, str) else vector, self.bench.precision, shapes
-        )
+        return Spread(self.bench.vector(vector) if isinstance(vector, str) else vector, self.bench.precision, shapes)
 
     def start(self, spread: Spread) -> Driver:
         """An optimizer in the state from which the case begins."""
@@ -84,9 +82,7 @@ class Trial:
         right = spread.within(tensors, lo, hi)
         if not right.all():
             # Outside the model's domain even NaN is no fault. It is no proof either: see `conclusive`.
-            right |= flatten(spread.tensors(np.isinf(hi), np.dtype(bool))) | (
-                False if spare is None else spare
-            )
+            right |= flatten(spread.tensors(np.isinf(hi), np.dtype(bool))) | (False if spare is None else spare)
             if not right.all():
                 raise Mismatch(self.bench, spread, step, quantity, tensors, ~right, self._fails_alone)
         if quantity == "params":

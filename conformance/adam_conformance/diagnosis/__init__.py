@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from adam_conformance.bench import Bench
-from adam_conformance.diagnosis import arithmetic, conditions, onset, positions, structure
+from adam_conformance.diagnosis import arithmetic, conditions, degenerate, onset, positions, structure
 from adam_conformance.diagnosis.fitting import Budget, Observations, OutOfTime
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
@@ -25,23 +25,21 @@ def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[
         if not any(result.status == "failed" and "stale_waiver" not in result.evidence for result in own):
             dialects.append(None if any(result.status == "waived" for result in own) else bench.dialect)
             continue
-        case = _Case(bench, own, budget.share(len(benches) - position))
+        inquiry = _Inquiry(bench, own, budget.share(len(benches) - position))
         with suppress(OutOfTime, Failure):
-            case.investigate(hint)
-        hint = case.dialect or hint
+            inquiry.investigate(hint)
+        hint = inquiry.dialect or hint
         # Beside a fault, the plain specification does not explain the outputs, and [] must not say so.
-        faulty = any(finding.id != "dialect" for finding in case.findings)
-        explained = case.dialect is not None and case.findings and (case.dialect or not faulty)
-        dialects.append(case.dialect if explained else None)
-        for finding in case.findings:
-            merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(
-                bench.name
-            )
+        faulty = any(finding.id != "dialect" for finding in inquiry.findings)
+        explained = inquiry.dialect is not None and inquiry.findings and (inquiry.dialect or not faulty)
+        dialects.append(inquiry.dialect if explained else None)
+        for finding in inquiry.findings:
+            merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(bench.name)
     agreed = dialects[0] if len(set(dialects)) == 1 else None
     return None if agreed is None else sorted(agreed), list(merged.values())
 
 
-class _Case:
+class _Inquiry:
     """One dtype's investigation. Its findings so far stand if time runs out."""
 
     def __init__(self, bench: Bench, results: list[Result], budget: Budget) -> None:
@@ -52,34 +50,35 @@ class _Case:
 
     def investigate(self, hint: Dialect | None) -> None:
         bench, failed = self.bench, self.failed
-        # A cause that spoils the other probes comes first, and alone.
-        if overriding := structure.overriding(failed):
-            self.findings = [overriding]
-            return
         seen = Observations(bench, self.budget)
-        if any(result.clause in ("shapes", "isolation") for result in failed):
-            found = structure.quantised_state(bench) or positions.find(bench, self.results, self.budget)
-            if found:
-                self.dialect = bench.dialect if seen.fit(bench.dialect) is not None else None
-                self.findings = [found]
-                return
-        if not_a_number := structure.not_a_number(seen):
-            self.findings = [not_a_number]
-            return
-        # Each structural check has passed its own control, so these stand whatever else is found.
-        self.findings = structure.patterns(failed)
+        # A cause that spoils the other probes comes first, and alone.
+        if overriding := structure.overriding(failed) or degenerate.find(seen):
+            self.findings = [overriding]
+        elif any(result.clause in ("shapes", "isolation") for result in failed) and (
+            by_position := structure.quantised_state(bench) or positions.find(bench, self.results, self.budget)
+        ):
+            self.findings = [by_position]
+            self._confirm_declared_dialect(seen)
+        else:
+            # Each structural check has passed its own control, so these stand whatever else is found.
+            self.findings = structure.patterns(failed)
+            self._explain_values(seen, hint)
+
+    def _confirm_declared_dialect(self, seen: Observations) -> None:
+        if seen.fit(self.bench.dialect) is not None:
+            self.dialect = self.bench.dialect
+
+    def _explain_values(self, seen: Observations, hint: Dialect | None) -> None:
         cause = None
-        if any(result.name in bench.cases for result in failed if not result.name.startswith("step-count/")):
-            if explanation := arithmetic.explain(seen, hint):
-                self.dialect = explanation.dialect
-                found = arithmetic.findings(seen, explanation)
-                said = {finding.id for finding in found} | (
-                    {"decay-leaks"} if "decay-after" in self.dialect else set()
-                )
-                self.findings = found + [finding for finding in self.findings if finding.id not in said]
-                return
+        if not {result.name for result in self.failed} & {case.id for case in seen.cases}:
+            self._confirm_declared_dialect(seen)
+        elif explanation := arithmetic.explain(seen, hint):
+            self.dialect = explanation.dialect
+            found = arithmetic.findings(seen, explanation)
+            said = {finding.id for finding in found} | ({"decay-leaks"} if "decay-after" in self.dialect else set())
+            self.findings = found + [finding for finding in self.findings if finding.id not in said]
+            return
+        else:
             cause = conditions.find(seen)
-        elif seen.fit(bench.dialect) is not None:
-            self.dialect = bench.dialect
-        cause = cause or onset.find(seen, failed)
-        self.findings = [*filter(None, [cause]), *self.findings] or structure.crashes(failed)
+        cause = cause or onset.find(seen, self.failed)
+        self.findings = [*filter(None, [cause]), *self.findings] or structure.crashes(self.failed)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adam_conformance.diagnosis.fitting import Comparison, Observations
-from adam_conformance.diagnosis.suspects import Suspect, relative_error, suspects, with_coefficients
+from adam_conformance.diagnosis.suspects import APPROXIMATE, Suspect, relative_error, suspects, with_coefficients
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding
 from adam_oracle import equations
@@ -82,9 +82,7 @@ def _kinds(seen: Observations, hint: Dialect | None) -> Iterator[Iterable[Explan
     at_defaults = (dialect for dialect in all_dialects() if seen.fit(dialect, only=_AT_DEFAULTS) is not None)
     yield (Explanation(dialect, fault) for dialect in islice(at_defaults, 2) for fault in known)
     # These change the first step at least, so each wrong guess is dropped at once.
-    common = (
-        frozenset([switch]) for switch in ("eps-hat", "no-bias-correction", "l2", "no-decay", "decay-after")
-    )
+    common = (frozenset([switch]) for switch in ("eps-hat", "no-bias-correction", "l2", "no-decay", "decay-after"))
     yield (Explanation(dialect, fault) for dialect in common if dialect not in likely for fault in known)
 
 
@@ -97,9 +95,7 @@ def _score(seen: Observations, explanation: Explanation) -> float | None:
     fault = explanation.fault
     if fault is None:
         return seen.fit(explanation.dialect)
-    return seen.fit(
-        explanation.dialect, fault.stepper, explanation.precision, fault.leeway, fault.free_running
-    )
+    return seen.fit(explanation.dialect, fault.stepper, explanation.precision, fault.leeway, fault.free_running)
 
 
 def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarray:
@@ -128,13 +124,9 @@ def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explan
     inverse = 1 / (1 + _relative_errors(seen, _BELOW_EPS, dialect)[: case.lanes])
     weight = float(np.mean(inverse + (inverse - 1) * np.abs(case.steps[0].grads) / case.settings.eps))
     if 0 < weight < np.inf and abs(weight - 1) > 30 * seen.bench.precision.quotient.unit:
-        summary = (
-            f"ε is multiplied by {weight:.4g}, or the gradients are divided by that: the two look the same"
-        )
+        summary = f"ε is multiplied by {weight:.4g}, or the gradients are divided by that: the two look the same"
         stepper = with_coefficients(lambda k: k._replace(eps=k.eps * weight))
-        yield Explanation(
-            dialect, Suspect("scaled-gradients-or-epsilon", summary, "Use both as given.", stepper)
-        )
+        yield Explanation(dialect, Suspect("scaled-gradients-or-epsilon", summary, "Use both as given.", stepper))
 
 
 def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -> Iterator[Explanation]:
@@ -143,7 +135,9 @@ def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -
     if precision.params is FLOAT64 and not precision.arithmetic:
         largest = np.abs(_relative_errors(seen, seen.cases[0].id, dialect)).max()
         if FLOAT32.unit / 64 < largest < 2.0**-10:
-            advice = "Look for a scalar or a buffer in float32. If it is intended, pass --adam-precision=arithmetic=float32."
+            advice = (
+                "Look for a scalar or a buffer in float32. If it is intended, pass --adam-precision=arithmetic=float32."
+            )
             fault = Suspect("float32-accuracy", "float64 has only float32 accuracy", advice, equations.step)
             yield Explanation(dialect, fault, replace(precision, arithmetic=FLOAT32))
             return
@@ -157,17 +151,13 @@ def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -
         and largest < 100 * FLOAT32.unit
         and _is_widespread(seen, dialect)
     ):
-        summary = "division, square root or power is approximate, as in fast GPU arithmetic"
-        advice = "Use the correctly rounded ones. If it is intended, pass --adam-precision=approximate."
-        fault = Suspect("approximate-arithmetic", summary, advice, equations.step)
+        fault = Suspect("approximate-arithmetic", *APPROXIMATE, equations.step)
         yield Explanation(dialect, fault, replace(precision, approximate=True))
     is_noise = min(np.mean(errors > largest / 8), np.mean(errors < -largest / 8)) > 0.1
     if is_noise and 30 * precision.params.unit < largest < 2.0**-6:
         digits = round(-np.log2(largest))
         advice = "Look for a value that passes through a narrower type, or for a table-based square root or reciprocal."
-        fault = Suspect(
-            "few-digits", f"the update is right to only about {digits} bits", advice, equations.step
-        )
+        fault = Suspect("few-digits", f"the update is right to only about {digits} bits", advice, equations.step)
         narrow = replace(precision.params, name=f"{digits}-bit", digits=digits)
         yield Explanation(dialect, fault, replace(precision, arithmetic=narrow))
 
@@ -180,9 +170,7 @@ def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
         found.append(dialect_finding(seen.bench.dialect, explanation.dialect, option))
     if fault := explanation.fault:
         found.append(Finding(fault.id, fault.summary, fault.advice))
-    for finding, dialect in zip(
-        reversed(found), (explanation.dialect, seen.bench.dialect)[not fault :], strict=False
-    ):
+    for finding, dialect in zip(reversed(found), (explanation.dialect, seen.bench.dialect)[not fault :], strict=False):
         finding.example = example(seen, dialect)
     return found
 
@@ -192,9 +180,7 @@ def dialect_finding(declared: Dialect, found: Dialect, option: str) -> Finding:
     parts = [f"{SWITCHES[switch]} ({switch}){_REMEDIES[switch][0]}" for switch in extra]
     parts += [f"{switch} is declared, but the outputs do not show it" for switch in absent]
     if not extra:
-        return Finding(
-            "dialect", "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}."
-        )
+        return Finding("dialect", "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}.")
     remedy = ", and ".join(_REMEDIES[switch][1] for switch in extra)
     return Finding("dialect", "; ".join(parts), f"To conform, {remedy}. If it is intended, {option}.")
 

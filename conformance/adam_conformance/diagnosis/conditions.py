@@ -46,23 +46,19 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(_AT_ZERO, gradients(2, 4, 7, 10, 14, 17, 20, 27, 34, 40, 48))
     yield _Sweep(_AT_ZERO, gradients(-7, -14, -20, -27, -34, -40, -54, -67, -84, -100))
     tiny = (-7, -14, -20, -27, -34, -40, -54, -84, -170, -330)
-    yield _Sweep(
-        _AT_ZERO, {f"g and ε are both {about(p)}": {"gradients": (p, p + 1), "eps": 2.0**p} for p in tiny}
-    )
+    yield _Sweep(_AT_ZERO, {f"g and ε are both {about(p)}": {"gradients": (p, p + 1), "eps": 2.0**p} for p in tiny})
     yield _Sweep(_with(BASE, lr=64.0), sizes(4, 7, 10, 14, 20))
     yield _Sweep(_DECAY_ALONE, sizes(-10, -20, -40, -60))
     yield _Sweep(_DECAY_ALONE, sizes(10, 20, 30, 50))
     pauses = {"a gradient is zero": ["pausing", "noisy"], "a whole tensor's gradient is zero": ["pausing"]}
     yield _Sweep(BASE, {words: {"shapes": shapes} for words, shapes in pauses.items()})
     yield _Sweep(_DECAYING, {"the gradient is zero and λ > 0": {"shapes": ["zero"]}})
-    yield _Sweep(
-        _with(_AT_ZERO, shapes=["noisy"]), {"the gradient changes sign": {"shapes": ["alternating"]}}
-    )
+    yield _Sweep(_with(_AT_ZERO, shapes=["noisy"]), {"the gradient changes sign": {"shapes": ["alternating"]}})
+    yield _Sweep(BASE, {"a tensor's first gradients are all zero": {"shapes": ["late"]}})
+    yield _Sweep(BASE, {"most of a tensor's gradient is zero": {"shapes": ["impulse"] * 15 + ["noisy"]}})
     balanced = _with(_AT_ZERO, shapes=["constant"], lanes=3, scales=(0.0, 0.75, -0.5))
     yield _Sweep(balanced, {"a tensor's gradient sums to zero": {"scales": (0.0, 0.75, -0.75)}})
-    yield _Sweep(
-        _with(_AT_ZERO, betas=(0.0, 0.0), lr=0.1), {"α has more than six digits": {"lr": 0.10000049}}
-    )
+    yield _Sweep(_with(_AT_ZERO, betas=(0.0, 0.0), lr=0.1), {"α has more than six digits": {"lr": 0.10000049}})
     forgetful = _with(_AT_ZERO, betas=(0.9, 0.0), eps=1e-6, shapes=["noisy"])
     yield _Sweep(forgetful, {"m far exceeds √v": {"shapes": ["spike"], "steps": 4}})
     yield _Sweep(_with(_AT_ZERO, eps=2.0**-48, gradients=(-48, -47)), {"ε = 0": {"eps": 0.0}})
@@ -70,9 +66,7 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(_AT_ZERO, {f"α = {lr:g}": {"lr": lr} for lr in (1e-3, 1e-6, 1e-9, 1e-12)})
     yield _Sweep(_AT_ZERO, {f"α = {lr:g}": {"lr": lr} for lr in (2.0, 64.0)})
     yield _Sweep(_with(_DECAYING, lr=0.5), {f"α·λ = {d:g}": {"weight_decay": 2 * d} for d in (1, 2.5)})
-    yield _Sweep(
-        _with(_DECAY_ALONE, weight_decay=1.0), {f"α·λ = {d:g}": {"lr": d} for d in (1e-3, 1e-6, 1e-9, 1e-12)}
-    )
+    yield _Sweep(_with(_DECAY_ALONE, weight_decay=1.0), {f"α·λ = {d:g}": {"lr": d} for d in (1e-3, 1e-6, 1e-9, 1e-12)})
     rates = (1e-2, 1e-4, 2e-6, 1e-9, 1e-12)
     yield _Sweep(
         _DECAY_ALONE,
@@ -83,13 +77,11 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         yield _Sweep(_AT_ZERO, {f"β₂ = {beta:.8g}": {"betas": (0.3, beta)} for beta in betas})
     yield _Sweep(_AT_ZERO, {"β₁ = β₂": {"betas": (0.6, 0.6)}})
     if "set_lr" in seen.bench.abilities:
-        schedules = {
+        schedules: dict[str, Any] = {
             "α is changed": {"lrs": (0.3, 0.1, 0.5)},
             "α starts at 0": {"lr": 0.0, "lrs": (0.0, 0.0, 0.5)},
         }
-        yield _Sweep(
-            BASE, schedules | {"α is changed a little": {"lrs": (0.3, 0.300002, 0.3), "params": "zero"}}
-        )
+        yield _Sweep(BASE, schedules | {"α is changed a little": {"lrs": (0.3, 0.300002, 0.3), "params": "zero"}})
 
 
 def first_wrong_step(seen: Observations, recipe: Recipe) -> int | None:
@@ -117,7 +109,5 @@ def find(seen: Observations) -> Finding | None:
     for words, also in (("", {}), ("with λ > 0, ", {"weight_decay": 0.7, "params": "changed"})):
         if conditions := dict.fromkeys(islice(_breaking(seen, also), _MOST_CONDITIONS)):
             summary = f"{words}a run that is right goes wrong when {'; or when '.join(conditions)}"
-            return Finding(
-                "only-when", summary, "Look for a clamp, a floor or a special case that this sets off."
-            )
+            return Finding("only-when", summary, "Look for a clamp, a floor or a special case that this sets off.")
     return None

@@ -62,18 +62,14 @@ class Observations:
         self.bench, self.budget = bench, budget
         runnable = filter(bench.can_run, bench.cases.values())
         short = [case for case in runnable if not case.start.t and case.id != STEADY.id]
-        self.cases = sorted(
-            short, key=lambda case: _FIRST.index(case.id) if case.id in _FIRST else len(_FIRST)
-        )
+        self.cases = sorted(short, key=lambda case: _FIRST.index(case.id) if case.id in _FIRST else len(_FIRST))
         self._crashed: set[str] = set()
 
     def run(self, case: Case, copies: int = 1) -> Array:
         """The results on that many copies of the usual tensor, in one optimizer."""
         self.budget.check()
         unsolved = Vector(case, {}, np.empty(0))
-        spread = Spread(
-            unsolved, self.bench.precision, [(WIDTH,)] * copies, np.tile(in_turn(case.lanes), copies)
-        )
+        spread = Spread(unsolved, self.bench.precision, [(WIDTH,)] * copies, np.tile(in_turn(case.lanes), copies))
         return Trial(self.bench).record(spread).astype(np.float64)
 
     def observed(self, case: Case) -> Array | None:
@@ -94,9 +90,7 @@ class Observations:
         precision: Precision | None = None,
     ) -> Iterator[Comparison]:
         lanes = in_turn(case.lanes)
-        for i, outcome in enumerate(
-            trajectory(case, dialect, precision or self.bench.precision, FAST, stepper)
-        ):
+        for i, outcome in enumerate(trajectory(case, dialect, precision or self.bench.precision, FAST, stepper)):
             bound = outcome.bound("params")
             columns = (outcome.value("params"), bound, outcome.conclusive(bound))
             yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
@@ -129,19 +123,12 @@ class Observations:
         total = wrong = conclusive = 0
         shares = 0.0
         for comparison in self._comparisons(dialect, stepper, precision, free_running, only):
-            misfits = np.count_nonzero(comparison.wrong)
+            misfits = int(comparison.wrong.sum())
             total, wrong = total + WIDTH, wrong + misfits
             if wrong > leeway * (total + 10 * WIDTH):
                 return None
-            counted = (
-                comparison.conclusive
-                & ~comparison.wrong
-                & (comparison.bound > 0)
-                & (comparison.bound < np.inf)
-            )
-            conclusive += np.count_nonzero(counted)
-            shares += float(
-                (np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum()
-            )
+            counted = comparison.conclusive & ~comparison.wrong & (comparison.bound > 0) & (comparison.bound < np.inf)
+            conclusive += int(counted.sum())
+            shares += float((np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum())
         # A hypothesis that predicts little would fit anything.
         return shares / conclusive if conclusive > total / 3 and wrong <= leeway * total else None

@@ -1,13 +1,18 @@
 """From which step on a run goes wrong."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from adam_conformance.checks import plan_checks
 from adam_conformance.checks.long_runs import MOST_WINDOWS, wake_up
 from adam_conformance.checks.trial import Trial
 from adam_conformance.diagnosis.conditions import BASE, first_wrong_step
 from adam_conformance.diagnosis.fitting import Observations
+from adam_conformance.diagnosis.suspects import APPROXIMATE
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
+from adam_oracle.formats import FLOAT32
 
 # Finding the first wrong step takes a few real runs up to it.
 _FURTHEST = 5000
@@ -15,19 +20,32 @@ _FURTHEST = 5000
 
 def find(seen: Observations, failed: list[Result]) -> Finding | None:
     if (step := first_wrong_step(seen, BASE)) is not None:
-        return (
-            _finding(step - 1, step, "Look at how m, v and t are carried from step to step.")
-            if step > 1
-            else None
-        )
-    late = [
-        result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence
-    ]
+        return _finding(step - 1, step, "Look at how m, v and t are carried from step to step.") if step > 1 else None
+    late = [result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence]
     if not late:
         return None
+    if all(evidence.get("narrowly") for evidence in late) and _pass_if_approximate(seen, failed):
+        return Finding("approximate-arithmetic", *APPROXIMATE)
     first = min(late, key=lambda evidence: evidence["step"])
     advice = "Look for a counter in a narrow type, a correction that is tabulated or cut off, or a clamped β."
     return _finding(*_narrowed(seen, first.get("right_at", 0), first["step"]), advice)
+
+
+def _pass_if_approximate(seen: Observations, failed: list[Result]) -> bool:
+    """A fast power is right in early steps, and drifts as t grows."""
+    precision, names = seen.bench.precision, {result.name for result in failed}
+    if precision.approximate or precision.params is not FLOAT32:
+        return False
+    lenient = replace(seen.bench, precision=replace(precision, approximate=True))
+    try:
+        lenient.connect()
+        for check in plan_checks(lenient):
+            if check.id in names:
+                seen.budget.check()
+                check.run(Trial(lenient))
+    except Failure:
+        return False
+    return True
 
 
 def _narrowed(seen: Observations, right_at: int, wrong_at: int) -> tuple[int, int]:

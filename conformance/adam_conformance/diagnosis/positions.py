@@ -105,9 +105,7 @@ def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
         yield _whole("tensor-size", summary, lambda t: t.size <= largest)
 
     position, length = min(t.position for t in wrong), min(len(t.shapes) for t in wrong)
-    yield _whole(
-        "tensor-list", "only the last tensor of a list", lambda t: t.position == len(t.shapes) - 1 > 0
-    )
+    yield _whole("tensor-list", "only the last tensor of a list", lambda t: t.position == len(t.shapes) - 1 > 0)
     yield _whole(
         "tensor-list",
         "only the tensors after an empty one",
@@ -119,11 +117,10 @@ def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
     if len(places := sorted({t.position for t in wrong})) <= 6:
         summary = f"only the tensors at position {' or '.join(map(str, places))} of a list, counting from 0"
         yield _whole("tensor-list", summary, lambda t: t.position in places)
-    for name, key in (("shape", tuple), ("size", math.prod)):
-        summary = f"only tensors that share their {name} with another in the list"
-        yield _whole(
-            "equal-shapes", summary, lambda t, key=key: list(map(key, t.shapes)).count(key(t.shape)) > 1
-        )  # type: ignore[misc]
+    summary = "only tensors that share their shape with another in the list"
+    yield _whole("equal-shapes", summary, lambda t: t.shapes.count(t.shape) > 1)
+    summary = "only tensors that share their size with another in the list"
+    yield _whole("equal-shapes", summary, lambda t: list(map(math.prod, t.shapes)).count(t.size) > 1)
     if length > 1:
         summary = f"only lists of {length} tensors or more"
         yield _whole("tensor-list", summary, lambda t: len(t.shapes) >= length)
@@ -148,7 +145,13 @@ def _fits(rule: Rule, tensors: list[Tensor]) -> int | None:
 def _best(tensors: list[Tensor]) -> Rule | None:
     wrong, right = [t for t in tensors if t.wrong], [t for t in tensors if not t.wrong]
     fits = [(n, rule) for rule in (_rules(wrong, right) if wrong else ()) if (n := _fits(rule, tensors))]
-    return min(fits, key=lambda fit: fit[0])[1] if fits else None
+    if fits:
+        return min(fits, key=lambda fit: fit[0])[1]
+    shapes = list(dict.fromkeys(tensor.shape for tensor in wrong))
+    if 0 < len(shapes) <= 4 < len(right) and not any(tensor.shape in shapes for tensor in right):
+        listed = " and ".join(map(str, shapes))
+        return _whole("tensor-shape", f"only some shapes: of those tried, {listed}", lambda t: t.shape in shapes)
+    return None
 
 
 def find(bench: Bench, results: Sequence[Result], budget: Budget) -> Finding | None:
@@ -181,9 +184,7 @@ def _shared_counter(bench: Bench, budget: Budget) -> Finding | None:
             return None
         for i, actual in enumerate(results):
             stepper = counting(lambda t, n=count, i=i: (t - 1) * n + i + 1)  # type: ignore[misc]
-            if any(
-                comparison.wrong.any() for comparison in seen.compare(case, actual, bench.dialect, stepper)
-            ):
+            if any(comparison.wrong.any() for comparison in seen.compare(case, actual, bench.dialect, stepper)):
                 return None
     summary = "the tensors share one step counter, which advances for each of them"
     return Finding("shared-counter", summary, "Advance t once in a step, or keep one t for each tensor.")

@@ -1,7 +1,6 @@
 """Causes that the checks themselves have isolated, by failing with a twist and passing without it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from adam_conformance.bench import WIDTH, Bench
 from adam_conformance.checks.isolation import poisoned_run
 from adam_conformance.checks.spread import LARGER_LIST, flatten
 from adam_conformance.checks.trial import Trial
-from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
 
@@ -31,9 +29,7 @@ def patterns(failed: Sequence[Result]) -> list[Finding]:
 
 
 def _kinds(layouts: list[str]) -> str:
-    short = (
-        name.partition(" ")[0] if name.startswith(("transposed", "sliced")) else name for name in layouts
-    )
+    short = (name.partition(" ")[0] if name.startswith(("transposed", "sliced")) else name for name in layouts)
     return " or ".join(dict.fromkeys(short))
 
 
@@ -42,29 +38,7 @@ def overriding(failed: Sequence[Result]) -> Finding | None:
         if result.evidence.get("broken"):
             advice = "Nothing else can be judged until this is mended."
             return Finding("broken-adapter", result.evidence.get("crash", "the adapter is broken"), advice)
-    return next(
-        (finding for finding in patterns(failed) if finding.id in ("not-repeatable", "own-params")), None
-    )
-
-
-def not_a_number(seen: Observations) -> Finding | None:
-    results = [seen.observed(case) for case in seen.cases[:3]]
-    if all(recorded is not None and np.isnan(recorded).all() for recorded in results):
-        return Finding("all-nan", "every result is NaN", "Look for a division by 1-β^t at t = 0, or for 0/0.")
-    at_rest = seen.bench.cases["zero-gradient/at-rest"]
-    eps, format = at_rest.settings.eps, seen.bench.precision.params
-    if (
-        eps
-        and not format.round(eps)
-        and (recorded := seen.observed(at_rest)) is not None
-        and np.isnan(recorded).all()
-    ):
-        larger = replace(at_rest, settings=at_rest.settings._replace(eps=format.smallest_normal))
-        if not np.isnan(seen.run(larger)).any():
-            summary = f"ε = {eps:g} rounds to 0 in {format.name}, so a zero gradient gives 0/0"
-            example = f"g=0 ε={eps:g}, step 1: expected θ unchanged, got NaN"
-            return Finding("epsilon-underflows", summary, "Form the denominator in float32.", example)
-    return None
+    return next((finding for finding in patterns(failed) if finding.id in ("not-repeatable", "own-params")), None)
 
 
 def crashes(failed: Sequence[Result]) -> list[Finding]:
@@ -74,9 +48,7 @@ def crashes(failed: Sequence[Result]) -> list[Finding]:
         if "crash" not in result.evidence:
             return []
         crashed.setdefault(result.evidence["crash"], []).append(result.name)
-    summaries = (
-        f"in {', '.join(names[:3])}{', ...' * (len(names) > 3)}, {text}" for text, names in crashed.items()
-    )
+    summaries = (f"in {', '.join(names[:3])}{', ...' * (len(names) > 3)}, {text}" for text, names in crashed.items())
     return [Finding("crash", summary) for summary in summaries][:2]
 
 
@@ -87,9 +59,7 @@ def quantised_state(bench: Bench) -> Finding | None:
     where = np.arange(spread.size) % 61 == 3
     try:
         clean = trial.record(spread).astype(np.float64)
-        disturbed = np.array(
-            [flatten(step) for step in poisoned_run(trial, spread, "gradient", where, 200.0, at=0)]
-        )
+        disturbed = np.array([flatten(step) for step in poisoned_run(trial, spread, "gradient", where, 200.0, at=0)])
     except Failure:
         return None
     changed = (clean != disturbed)[:, WIDTH:][:, ~where[WIDTH:]].mean(axis=1)
@@ -101,6 +71,4 @@ def quantised_state(bench: Bench) -> Finding | None:
         return None
     summary = "the state is quantised in blocks, as in 8-bit optimizers, which is outside the error model"
     measured = f"measured error of the update: {np.median(errors):.2%} typical, {errors.max():.2%} at worst"
-    return Finding(
-        "quantised-state", summary, "No pass can be given. Gate its 32-bit path instead.", measured
-    )
+    return Finding("quantised-state", summary, "No pass can be given. Gate its 32-bit path instead.", measured)

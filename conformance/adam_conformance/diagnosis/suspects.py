@@ -19,6 +19,12 @@ _ROUNDING_LEEWAY = 0.02
 _MOMENTS = {"m": ("first",), "v": ("second",), "m and v": ("first", "second")}
 
 
+APPROXIMATE = (
+    "the errors are those of approximate division, square root or power, as in fast GPU arithmetic",
+    "Use the accurate ones. If it is intended, pass --adam-precision=approximate.",
+)
+
+
 class Suspect(NamedTuple):
     id: str
     summary: str
@@ -86,18 +92,12 @@ def _counter_faults() -> Iterator[Suspect]:
     advice = "Count from t = 1, once for each step of each tensor."
     for name, sides in _MOMENTS.items():
         where = f"in the correction of {name}"
-        yield Suspect(
-            "counter-off-by-one", f"t is off by one (t+1) {where}", advice, counting(lambda t: t + 1, sides)
-        )
+        yield Suspect("counter-off-by-one", f"t is off by one (t+1) {where}", advice, counting(lambda t: t + 1, sides))
         for lagging in (lambda t: t - 1, lambda t: max(t - 1, 1)):
-            yield Suspect(
-                "counter-off-by-one", f"t is off by one (t-1) {where}", advice, counting(lagging, sides)
-            )
+            yield Suspect("counter-off-by-one", f"t is off by one (t-1) {where}", advice, counting(lagging, sides))
     yield Suspect("counter-stuck", "the step counter stays at 1", advice, counting(lambda t: 1))
     for twice in (lambda t: 2 * t, lambda t: 2 * t - 1):
-        yield Suspect(
-            "counter-doubled", "the step counter advances twice in each step", advice, counting(twice)
-        )
+        yield Suspect("counter-doubled", "the step counter advances twice in each step", advice, counting(twice))
 
 
 def _correction_faults() -> Iterator[Suspect]:
@@ -126,14 +126,15 @@ def _correction_faults() -> Iterator[Suspect]:
 
 def _moment_faults() -> Iterator[Suspect]:
     advice = "Keep m = β₁·m + (1-β₁)·g and v = β₂·v + (1-β₂)·g², uncorrected, and use the new values."
-    yield Suspect(
-        "swapped-betas", "β₁ and β₂ are swapped", advice, _settings(lambda s: {"betas": s.betas[::-1]})
-    )
+    yield Suspect("swapped-betas", "β₁ and β₂ are swapped", advice, _settings(lambda s: {"betas": s.betas[::-1]}))
     for name, sides in _MOMENTS.items():
         keys = name.split(" and ")
 
         def old(state: State, new: Moments, keys: list[str] = keys) -> Moments:
             return new._replace(**{key: getattr(state, key) for key in keys})
+
+        def unstored(step: Step, new: Moments, old: Callable[..., Moments] = old) -> Moments:
+            return old(step.old_state, new)
 
         def corrected(step: Step, new: Moments, keys: list[str] = keys) -> Moments:
             values = {"m": step.numerator, "v": step.radicand}
@@ -141,16 +142,15 @@ def _moment_faults() -> Iterator[Suspect]:
 
         faults = {
             f"the update uses {name} from the step before": _with_state(used=old),
-            f"the new {name} never stored": _with_state(
-                kept=lambda step, new, old=old: old(step.old_state, new)
-            ),  # type: ignore[misc]
-            f"{name} stored after the bias correction": _with_state(kept=corrected),
-            f"the factor 1-β missing from {name}": _averages(sides, lambda a, k: {"weight": 1.0}),
-            f"β and 1-β swapped in {name}": _averages(
-                sides, lambda a, k: {"beta": a.weight, "weight": a.beta}
-            ),
+            f"the new {name} is never stored": _with_state(kept=unstored),
+            f"{name} is stored after the bias correction": _with_state(kept=corrected),
+            f"the factor 1-β is missing from {name}": _averages(sides, lambda a, k: {"weight": 1.0}),
+            f"β and 1-β are swapped in {name}": _averages(sides, lambda a, k: {"beta": a.weight, "weight": a.beta}),
         }
-        yield from (Suspect("wrong-moments", summary, advice, stepper) for summary, stepper in faults.items())
+        yield from (
+            Suspect("wrong-moments", summary.replace("and v is", "and v are"), advice, stepper)
+            for summary, stepper in faults.items()
+        )
 
 
 def _ignored_settings() -> Iterator[Suspect]:
@@ -162,9 +162,7 @@ def _ignored_settings() -> Iterator[Suspect]:
         "the betas are ignored, and (0.9, 0.999) is used": lambda s: {"betas": (0.9, 0.999)},
         "λ is ignored, and 0.01 is used": lambda s: {"weight_decay": 0.01},
     }
-    yield from (
-        Suspect("ignored-setting", summary, advice, _settings(change)) for summary, change in fixed.items()
-    )
+    yield from (Suspect("ignored-setting", summary, advice, _settings(change)) for summary, change in fixed.items())
     for eps in (0.0, 1e-8, 1e-7, 1e-6, 1e-5):
         stepper = _settings(lambda s, eps=eps: {"eps": eps})  # type: ignore[misc]
         yield Suspect(
@@ -186,9 +184,7 @@ def _epsilon_faults() -> Iterator[Suspect]:
 
     faults = {
         "the denominator is max(√v̂, ε)": clamped,
-        "ε is added under the root, before the bias correction": in_root(
-            lambda k: k.eps / k.second.correction
-        ),
+        "ε is added under the root, before the bias correction": in_root(lambda k: k.eps / k.second.correction),
         "ε² is added under the root": in_root(lambda k: k.eps**2),
         "ε is multiplied by √(1-β₂^t)": _fields(lambda k: {"eps": k.eps * k.second.correction**0.5}),
     }
@@ -218,7 +214,7 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
     def narrow(values: Any) -> Any:
         return _narrow(values, format)
 
-    advice = "Keep it in the parameters' type or a wider one."
+    advice = "Keep it in the parameters' type, and in float32 at least."
     both = ("first", "second")
     betas = (
         _settings(lambda s: {"betas": (narrow(s.betas[0]), narrow(s.betas[1]))}),
@@ -226,9 +222,7 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
         _corrections(both, lambda a, k: 1 - narrow(a.beta) ** k.t),
         _averages(both, lambda a, k: {"beta": narrow(a.beta), "weight": 1 - narrow(a.beta)}),
     )
-    yield from (
-        Suspect("narrowed-betas", f"β is rounded to {format.name}", advice, stepper) for stepper in betas
-    )
+    yield from (Suspect("narrowed-betas", f"β is rounded to {format.name}", advice, stepper) for stepper in betas)
     for symbol, field in (("α", "lr"), ("ε", "eps"), ("λ", "weight_decay")):
         stepper = _settings(lambda s, field=field: {field: narrow(getattr(s, field))})  # type: ignore[misc]
         yield Suspect("narrowed-setting", f"{symbol} is rounded to {format.name}", advice, stepper)
@@ -243,9 +237,7 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
         option = f"{declare}{keys[0] if len(keys) == 1 else 'state'}={format.name}."
         for stepper in (_with_state(kept=rounded), _with_state(used=rounded, kept=rounded)):
             yield Suspect("narrowed-state", summary, option, stepper, _ROUNDING_LEEWAY)
-    yield Suspect(
-        "narrowed-gradients", f"gradients are rounded to {format.name}", advice, _with_gradients(narrow)
-    )
+    yield Suspect("narrowed-gradients", f"gradients are rounded to {format.name}", advice, _with_gradients(narrow))
 
 
 def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
@@ -259,11 +251,9 @@ def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
             "Return the new parameters.",
         )
     elif abs(excess) < 30 * precision.scalar.unit:
-        advice += " If it uses fast division or square root, declare the precision `approximate`."
+        advice += " If it uses fast division or square root, pass --adam-precision=approximate."
     yield Suspect(id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess)}))
-    yield Suspect(
-        id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess), "decay": k.decay * (1 + excess)})
-    )
+    yield Suspect(id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess), "decay": k.decay * (1 + excess)}))
 
 
 def suspects(precision: Precision) -> Iterator[Suspect]:
@@ -280,6 +270,8 @@ def suspects(precision: Precision) -> Iterator[Suspect]:
     for format in (FLOAT32, FLOAT16, BFLOAT16):
         if format.unit > precision.params.unit:
             yield from _narrowing(format)
+        elif format is precision.params is not precision.scalar:  # 1-β and 1-β^t need float32 even here
+            yield from (suspect for suspect in _narrowing(format) if suspect.id == "narrowed-betas")
     yield Suspect("own-params", *OWN_PARAMS, equations.step, free_running=True)
     for limit in (1.0, 5.0, 10.0):
         stepper = _with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]

@@ -13,6 +13,7 @@ import numpy as np
 from adam_conformance.heap import keep_freed_memory
 from adam_conformance.live.judging import Elements, Rules, Tally, confirmed, joined, judge
 from adam_conformance.live.tensors import Index, pieces, read, readable
+from adam_oracle.bounds import proves
 from adam_oracle.dialects import has_maximum, parse_dialect
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
@@ -66,11 +67,9 @@ def assert_step(
     __tracebackhide__ = True
     switches = parse_dialect(dialect)
     tensors, formats = _gather(before, after, grads, ("params", "m", "v", *["v_max"] * has_maximum(switches)))
-    profile = Precision(*(formats[name] for name in ("params", "grads", "m", "v"))).declared(precision)
+    profile = Precision(formats["params"], formats["grads"], formats["m"], formats["v"]).declared(precision)
     if profile.owns_params:
-        raise InputError(
-            'one step cannot show hidden weights: pass the master weights themselves as "params"'
-        )
+        raise InputError('one step cannot show hidden weights: pass the master weights themselves as "params"')
     if not (1 <= t < 2**63 and t == int(t)):
         raise InputError(f"t is this step's number, a whole number counted from 1, not {t}")
     rules = Rules(Settings(lr, betas, eps, weight_decay).validated(), int(t), switches, profile)
@@ -84,7 +83,7 @@ def assert_step(
         if message := _complaint(tensors, rules, tally, shape):
             raise AssertionError(message)
     summary = StepSummary(size, tally.conclusive, size - tally.conclusive - tally.outside, tally.outside)
-    if not tally.conclusive:
+    if not (tally.conclusive and proves(tally.conclusive_moves, tally.moves)):
         raise AssertionError(
             f"no element could be checked: of {size}, {summary.outside_domain} are outside the error model's domain, "
             f"and {summary.inconclusive} move too little for their bound to show it. Smaller parameters show more."
@@ -107,13 +106,9 @@ def _gather(
             raise InputError(f"{side} has no {missing[0]!r}; it needs {', '.join(needed)}")
         if unknown := [name for name in given if name not in names]:
             hint = ", and v_max goes with an AMSGrad dialect" if "v_max" in unknown else ""
-            raise InputError(
-                f"{side}[{unknown[0]!r}] would not be checked: the keys are {', '.join(names)}{hint}"
-            )
+            raise InputError(f"{side}[{unknown[0]!r}] would not be checked: the keys are {', '.join(names)}{hint}")
     tensors, formats = _Tensors({}, {}), dict[str, Format]()
-    for side, given, target in zip(
-        ("before", "after"), ({**before, "grads": grads}, after), tensors, strict=True
-    ):
+    for side, given, target in zip(("before", "after"), ({**before, "grads": grads}, after), tensors, strict=True):
         for name in sorted(given, key=(*names, "grads").index):
             label = "grads" if name == "grads" else f"{side}[{name!r}]"
             target[name], format = readable(label, given[name])
@@ -121,9 +116,7 @@ def _gather(
             if shape != expected:
                 raise InputError(f"{label} has shape {shape}, but before['params'] has shape {expected}")
             if name == "params" and formats.get(name, format) is not format:
-                raise InputError(
-                    f"{label} has dtype {format.name}, but before['params'] has {formats[name].name}"
-                )
+                raise InputError(f"{label} has dtype {format.name}, but before['params'] has {formats[name].name}")
             formats[name] = max(format, formats.get(name, format), key=lambda format: format.unit)
     return tensors, formats
 
@@ -142,12 +135,10 @@ def _judge_piece(tensors: _Tensors, rules: Rules, place: tuple[int, Index]) -> T
     start, piece = place[0], tensors.read(place[1])
     for name in ("v", "v_max"):
         if name in piece.before and (piece.before[name] < 0).any():
-            raise InputError(
-                f"before[{name!r}] has negative elements, which an average of squares cannot have"
-            )
+            raise InputError(f"before[{name!r}] has negative elements, which an average of squares cannot have")
     tally = Tally()
     for offset in range(0, len(piece.before["params"]), BLOCK):
-        block = piece[offset : offset + BLOCK]
+        block = piece.at(slice(offset, offset + BLOCK))
         tally.add(block, judge(block, rules), start + offset)
     return tally
 
@@ -176,6 +167,6 @@ def _complaint(tensors: _Tensors, rules: Rules, tally: Tally, shape: tuple[int, 
         lines.append(f"Pattern: only the {where} {run} elements are wrong." if where else "")
     # The offenders, and elements from the whole of the first piece, right or wrong.
     piece = tensors.read(next(pieces(shape, PIECE))[1])
-    spaced = piece[:: max(1, len(piece.before["params"]) // _SAMPLE) | 1]
+    spaced = piece.at(slice(None, None, len(piece.before["params"]) // _SAMPLE | 1))
     lines += diagnosis_lines(joined([spaced, *(offender.element for offender in tally.worst)]), rules)
     return "\n".join(filter(None, lines))

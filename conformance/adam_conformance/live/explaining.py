@@ -14,29 +14,25 @@ from adam_oracle.solve import Stepper
 
 # Any one result has some factor that explains it.
 _FEWEST_FOR_A_FIT = 8
+_MOST_CAUSES = 3
 
 
 def diagnosis_lines(sample: Elements, rules: Rules) -> list[str]:
     """One step cannot tell all causes apart, so every cause of the simplest kind that fits is named."""
-    found = next(filter(None, _candidates(sample, rules)), [])
-    distinct: dict[str, Finding] = {}
-    for finding in found:
-        distinct.setdefault(finding.summary if finding.id == "dialect" else finding.id, finding)
-    if not 0 < len(distinct) <= 3:
-        return ["No one dialect or known fault explains it."]
-    return [
-        f"{'Or' if i else 'Cause'}: {finding.summary}. {finding.advice}"
-        for i, finding in enumerate(distinct.values())
-    ]
+    for found in _candidates(sample, rules):
+        distinct: dict[str, Finding] = {}
+        for finding in found:
+            distinct.setdefault(finding.summary if finding.id == "dialect" else finding.id, finding)
+        if 0 < len(distinct) <= _MOST_CAUSES:
+            return [f"{'Or' if i else 'Cause'}: {f.summary}. {f.advice}" for i, f in enumerate(distinct.values())]
+    return ["No one dialect or known fault explains it."]
 
 
 def _candidates(sample: Elements, rules: Rules) -> Iterator[list[Finding]]:
     def fits(rules: Rules, stepper: Stepper = equations.step, leeway: float = 0.0) -> bool:
         judgement = judge(sample, rules, stepper)
         wrong = 0.0 if judgement.wrong is None else judgement.wrong.mean()
-        return bool(
-            wrong <= leeway and judgement.conclusive.mean() >= conclusive / 2 and judgement.conclusive.any()
-        )
+        return bool(wrong <= leeway and judgement.conclusive.mean() >= conclusive / 2 and judgement.conclusive.any())
 
     declared = judge(sample, rules)
     conclusive = declared.conclusive.mean()
@@ -46,9 +42,7 @@ def _candidates(sample: Elements, rules: Rules) -> Iterator[list[Finding]]:
         near = (d for d in all_dialects() if len(d ^ rules.dialect) == changes)
         usable = (d for d in near if "v_max" in sample.before or not has_maximum(d))
         fitting = (d for d in usable if fits(rules._replace(dialect=d)))
-        yield [
-            dialect_finding(rules.dialect, dialect, f"pass dialect={sorted(dialect)}") for dialect in fitting
-        ]
+        yield [dialect_finding(rules.dialect, dialect, f"pass dialect={sorted(dialect)}") for dialect in fitting]
     known = (fault for fault in suspects(rules.precision) if not fault.free_running)
     yield [
         Finding(f.id, f.summary, f.advice)

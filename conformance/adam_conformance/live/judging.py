@@ -30,10 +30,8 @@ class Elements(NamedTuple):
     before: dict[str, Array]
     after: dict[str, Array]
 
-    def __getitem__(self, where: slice | Array) -> "Elements":  # type: ignore[override]
-        return Elements(
-            *({name: values[where] for name, values in side.items()} for side in (self.before, self.after))
-        )
+    def at(self, where: slice | Array) -> "Elements":
+        return Elements(*({name: values[where] for name, values in side.items()} for side in (self.before, self.after)))
 
     def case(self, rules: Rules) -> Case:
         before = self.before
@@ -98,9 +96,7 @@ def confirmed(element: Elements, rules: Rules) -> list[str]:
             away = bounds_away(actual, nearest, lo, hi, np.abs(nearest) * format.unit + format.underflow)
             numbers = (float(number) for number in (nearest[0, 0], lo[0, 0], hi[0, 0], actual, away[0, 0]))
             lines += [f"  {SYMBOLS[name]} is wrong:", *(f"  {line}" for line in verdict_lines(*numbers))]
-    inputs = " ".join(
-        f"{SYMBOLS.get(name, 'g')}={float(values[0])!r}" for name, values in element.before.items()
-    )
+    inputs = " ".join(f"{SYMBOLS.get(name, 'g')}={float(values[0])!r}" for name, values in element.before.items())
     return [f"  t={rules.t} {rules.settings}", f"  {inputs}", *lines] if lines else []
 
 
@@ -115,6 +111,8 @@ class Tally:
     """What the judged blocks add up to, in bounded memory."""
 
     conclusive: int = 0
+    moves: int = 0
+    conclusive_moves: int = 0
     outside: int = 0
     wrong: int = 0
     first_wrong: list[int] = field(default_factory=list)
@@ -123,15 +121,20 @@ class Tally:
 
     def add(self, elements: Elements, judgement: Judgement, offset: int) -> None:
         self.conclusive += int(np.count_nonzero(judgement.conclusive))
+        moves = judgement.outcome.move != 0
+        self.moves += int(np.count_nonzero(moves))
+        self.conclusive_moves += int(np.count_nonzero(moves & judgement.conclusive))
         self.outside += 0 if judgement.outside is None else int(np.count_nonzero(judgement.outside))
         if judgement.away is not None:
             wrong, worst = np.flatnonzero(judgement.away), int(np.argmax(judgement.away))
-            offender = Offender(float(judgement.away[worst]), offset + worst, elements[np.array([worst])])
+            offender = Offender(float(judgement.away[worst]), offset + worst, elements.at(np.array([worst])))
             first = (offset + wrong[:MOST_KEPT]).tolist()
-            self.merge(Tally(0, 0, len(wrong), first, offset + int(wrong[-1]), [offender]))
+            self.merge(Tally(wrong=len(wrong), first_wrong=first, last_wrong=offset + int(wrong[-1]), worst=[offender]))
 
     def merge(self, later: "Tally") -> None:
         self.conclusive += later.conclusive
+        self.moves += later.moves
+        self.conclusive_moves += later.conclusive_moves
         self.outside += later.outside
         self.wrong += later.wrong
         self.first_wrong = (self.first_wrong + later.first_wrong)[:MOST_KEPT]

@@ -16,7 +16,7 @@ class ParameterRecord:
     name: str
     shape: tuple[int, ...]
     sampled: int = 0
-    conclusive: int = 0
+    conclusive: int = 0  # sampled element-steps that were shown to move as they should
     wrong: int = 0
     updates: int = 0  # sampled element-steps with an update to make
     updates_lost: int = 0  # of those, the ones after which the stored θ was the same
@@ -37,7 +37,7 @@ class ParameterRecord:
         undecayed = (theta * (1 - step.coefficients.decay)).astype(dtype).astype(np.float64) == theta
         masks = (
             np.ones_like(updates),
-            judgement.conclusive,
+            judgement.conclusive & (judgement.outcome.move != 0),
             wrong,
             updates,
             updates & stayed,
@@ -96,13 +96,7 @@ class WatchReport:
 
     def __str__(self) -> str:
         proved = sum(record.status == "ok" for record in self.parameters)
-        verdict = (
-            f"{len(self.wrong)} wrong"
-            if self.wrong
-            else "none wrong"
-            if self.ok
-            else "nothing could be checked"
-        )
+        verdict = f"{len(self.wrong)} wrong" if self.wrong else "none wrong" if self.ok else "nothing could be checked"
         width = max((len(record.name) for record in self.parameters), default=0)
         lines = [
             f"Checked {self.checked_steps} of {self.steps} steps. "

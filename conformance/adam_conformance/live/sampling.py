@@ -42,12 +42,10 @@ def state_keys(optimizer: torch.optim.Optimizer, dialect: Dialect) -> dict[str, 
         with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
             roles = find_roles(build, Precision.uniform(FLOAT32), dialect - {"maximize"}, width=8)
     except Failure as failure:
-        raise InputError(
-            f"{kind.__name__} cannot be watched: probing its state failed, as {failure}"
-        ) from None
+        raise InputError(f"{kind.__name__} cannot be watched: probing its state failed, as {failure}") from None
     if roles is None:
         raise InputError(f"{kind.__name__} cannot be watched: its state is not plain m, v and t")
-    return {"v_max": _TORCH_KEYS["v_max"]} | roles
+    return {"v_max": _TORCH_KEYS["v_max"]} | {role: names[0] for role, names in roles.items()}
 
 
 def group_rules(group: dict[str, Any], declared: Dialect) -> tuple[Settings, Dialect]:
@@ -84,7 +82,7 @@ class Sample:
         if tensor.shape != self.param.shape:
             raise Unwatchable("its state has another shape than it has")
         if tensor.is_cpu:
-            return as_array(tensor).flat[self.positions]  # type: ignore[no-any-return]
+            return as_array(tensor).flat[self.positions]
         return as_array(tensor.detach().take(torch.from_numpy(self.positions).to(tensor.device)))
 
     def _read(self) -> tuple[int, dict[str, Array]]:
@@ -95,26 +93,22 @@ class Sample:
             return 0, values | dict.fromkeys(names, np.zeros(len(self.positions)))
         if missing := [self.keys[name] for name in (*names, "t") if self.keys[name] not in state]:
             raise Unwatchable(f"its state has no {missing[0]}")
-        return int(state[self.keys["t"]]), values | {
-            name: self._take(state[self.keys[name]]) for name in names
-        }
+        return int(state[self.keys["t"]]), values | {name: self._take(state[self.keys[name]]) for name in names}
 
     def begin(self, grad_scale: float) -> None:
         assert self.param.grad is not None
         self.taken, self.before = self._read()
         grads = self._take(self.param.grad)
-        self.before["grads"] = (
-            grads if grad_scale == 1 else (grads.astype(np.float64) / grad_scale).astype(grads.dtype)
-        )
+        self.before["grads"] = grads if grad_scale == 1 else (grads.astype(np.float64) / grad_scale).astype(grads.dtype)
 
     def end(self) -> tuple[int, Elements, Rules]:
         """The step count that the optimizer now shows, the elements, and the rules that their dtypes give."""
         counted, after = self._read()
-        formats = (
-            FORMATS[v.dtype.name] for v in (after["params"], self.before["grads"], after["m"], after["v"])
+        params, grads, m, v = (
+            FORMATS[x.dtype.name] for x in (after["params"], self.before["grads"], after["m"], after["v"])
         )
         return (
             counted,
             Elements(self.before, after),
-            Rules(self.settings, self.taken + 1, self.dialect, Precision(*formats)),
+            Rules(self.settings, self.taken + 1, self.dialect, Precision(params, grads, m, v)),
         )

@@ -23,9 +23,7 @@ def readable(name: str, tensor: Any) -> tuple[Any, Format]:
     if hasattr(tensor, "is_cpu"):
         on_host = tensor.is_cpu
     else:
-        on_host = not hasattr(tensor, "devices") or all(
-            device.platform == "cpu" for device in tensor.devices()
-        )
+        on_host = not hasattr(tensor, "devices") or all(device.platform == "cpu" for device in tensor.devices())
     return _as_numpy(tensor) if on_host else tensor, FORMATS[dtype]
 
 
@@ -41,9 +39,7 @@ def read(tensor: Any, index: Index) -> Array:
     return _as_numpy(tensor[index]).reshape(-1)
 
 
-def pieces(
-    shape: tuple[int, ...], most: int, start: int = 0, prefix: Index = ()
-) -> Iterator[tuple[int, Index]]:
+def pieces(shape: tuple[int, ...], most: int, start: int = 0, prefix: Index = ()) -> Iterator[tuple[int, Index]]:
     """Indices that cover a tensor in row-major order, `most` elements at a time, each with its flat offset."""
     if math.prod(shape) <= most:
         yield start, prefix

@@ -41,9 +41,7 @@ class Watcher:
         if elements < 1 or (every is not None and every < 1):
             raise InputError("elements and every must be at least 1")
         if Precision.uniform(FLOAT32).declared(precision).owns_params:
-            raise InputError(
-                "watch cannot see hidden weights: watch the optimizer that steps the master weights"
-            )
+            raise InputError("watch cannot see hidden weights: watch the optimizer that steps the master weights")
         self._dialect, self._precision = parse_dialect(dialect), precision
         self._keys = state_keys(optimizer, self._dialect)
         self._names = {param: name for name, param in names}
@@ -59,9 +57,7 @@ class Watcher:
         ]
 
     def report(self) -> WatchReport:
-        return WatchReport(
-            self._steps, self._checked_steps, [replace(record) for record in self._records.values()]
-        )
+        return WatchReport(self._steps, self._checked_steps, [replace(record) for record in self._records.values()])
 
     def close(self) -> None:
         for hook in self._hooks:
@@ -104,11 +100,7 @@ class Watcher:
 
     def _record(self, param: torch.Tensor, group: dict[str, Any], place: tuple[int, int]) -> ParameterRecord:
         if param not in self._records:
-            own = (
-                group["param_names"][place[1]]
-                if "param_names" in group
-                else "group {}, tensor {}".format(*place)
-            )
+            own = group["param_names"][place[1]] if "param_names" in group else "group {}, tensor {}".format(*place)
             self._records[param] = ParameterRecord(self._names.get(param, own), tuple(param.shape))
         return self._records[param]
 
@@ -124,9 +116,7 @@ class Watcher:
                 record = self._record(param, group, (number, position))
                 if param.grad is None or not param.numel():
                     continue
-                sample = Sample(
-                    param, self._positions(param.numel()), settings, dialect, self._keys, optimizer.state
-                )
+                sample = Sample(param, self._positions(param.numel()), settings, dialect, self._keys, optimizer.state)
                 try:
                     sample.begin(1.0 if scale is None else float(scale))
                     self._samples.append(sample)
@@ -175,16 +165,18 @@ class Watcher:
             record.add(counts)
             if judgement.away is not None and not record.fault and (away := judgement.away[start:stop]).any():
                 worst = int(np.argmax(away))
-                if lines := confirmed(elements[np.array([start + worst])], rules):
+                if lines := confirmed(elements.at(np.array([start + worst])), rules):
                     from adam_conformance.live.explaining import diagnosis_lines
 
                     index = [int(i) for i in np.unravel_index(sample.positions[worst], record.shape)]
-                    headline = f"{np.count_nonzero(away)} of {len(away)} sampled elements are wrong; the worst is {index}:"
+                    headline = (
+                        f"{np.count_nonzero(away)} of {len(away)} sampled elements are wrong; the worst is {index}:"
+                    )
                     # One diagnosis is enough where many tensors fail at once.
                     first = not any(other.fault for other in self._records.values())
                     self._found(
                         sample,
-                        [headline, *lines, *(diagnosis_lines(elements[start:stop], rules) if first else [])],
+                        [headline, *lines, *(diagnosis_lines(elements.at(slice(start, stop)), rules) if first else [])],
                     )
 
     def _found(self, sample: Sample, lines: list[str]) -> None:

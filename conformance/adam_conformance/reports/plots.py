@@ -21,10 +21,7 @@ class Plot(NamedTuple):
 def plots(report: Report) -> Iterator[Plot]:
     for result in report.results:
         if result.samples and result.name == "accuracy/default-betas":
-            worst = {
-                step: (step, error, bound)
-                for step, _, error, bound in sorted(result.samples, key=lambda s: s[2])
-            }
+            worst = {step: (step, error, bound) for step, _, error, bound in sorted(result.samples, key=lambda s: s[2])}
             yield Plot(f"{result.dtype}, by step", "step", sorted(worst.values()))
         elif result.samples and result.name == "update/first-step":
             points = sorted((math.log10(size), error, bound) for _, size, error, bound in result.samples)

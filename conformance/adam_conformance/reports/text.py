@@ -56,19 +56,13 @@ def headline(report: Report) -> str:
     if report.verdict == "partial":
         unselected, waived = report.planned - len(report.results), len(report.with_status("waived"))
         gaps = [
-            f"{n} of {report.planned} checks {what}"
-            for n, what in ((unselected, "not run"), (waived, "waived"))
-            if n
+            f"{n} of {report.planned} checks {what}" for n, what in ((unselected, "not run"), (waived, "waived")) if n
         ]
         gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
         return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}."
     failed = Counter(result.dtype for result in report.with_status("failed"))
     counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
-    return (
-        f"{name} FAILS{dialect}. Failed checks: {counted}."
-        if failed
-        else f"{name} FAILS: {report.problems[0]}."
-    )
+    return f"{name} FAILS{dialect}. Failed checks: {counted}." if failed else f"{name} FAILS: {report.problems[0]}."
 
 
 def _dtype_label(report: Report, dtype: str) -> str:
@@ -85,9 +79,7 @@ def finding_lines(report: Report, finding: Finding) -> list[str]:
 def diagnosis_lines(report: Report) -> list[str]:
     failed = report.with_status("failed")
     lines = [line for finding in report.findings for line in finding_lines(report, finding)]
-    if not lines and any(
-        result.clause not in SHOULD and "stale_waiver" not in result.evidence for result in failed
-    ):
+    if not lines and any(result.clause not in SHOULD and "stale_waiver" not in result.evidence for result in failed):
         lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
         lines.append("  Start from the failures above: each gives one element's inputs and its right result.")
     lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
@@ -103,12 +95,10 @@ def fact_lines(report: Report) -> list[str]:
     for dtype, error in report.accuracy.items():
         share = max(result.share_of_bound for result in report.results if result.dtype == dtype)
         lines.append(
-            f"Worst error of an update in {dtype}: {error:.4g} units of roundoff; worst against its bound: {share:.2g}×."
+            f"Worst error of an update in {dtype}: {error:.4g} units of roundoff; at most {share:.2g}× its bound."
         )
     if report.seed is not None:
-        lines.append(
-            f"Deep search, seed {report.seed}: repeat it with --adam-depth=deep --adam-seed={report.seed}."
-        )
+        lines.append(f"Deep search, seed {report.seed}: repeat it with --adam-depth=deep --adam-seed={report.seed}.")
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
     return [one_line(line) for line in (*lines, " ".join([f"Versions: {versions}.", *report.notes]))]
 

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ..base import Adam, through
+from ..base import Adam, FullAdam, through
 from ..registry import broken
 
 
@@ -160,3 +160,45 @@ class CounterRestsAtZeroLr(Adam):
         if s.lr == 0:
             s.t -= 1
         return result
+
+
+@broken()
+class CorrectionsEndWithSecond(Adam):
+    """Both corrections are dropped once beta2^t is negligible, on the assumption that beta1 <= beta2."""
+
+    def correction(self, s, beta):
+        return 1.0 if s.beta2 > 0 and s.beta2**s.t < 1e-20 else super().correction(s, beta)
+
+
+@broken()
+class CorrectionRefreshedRarelyLate(Adam):
+    """After 10,000 steps the corrections are recomputed only on every hundredth."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** (s.t if s.t < 10000 else s.t // 100 * 100)
+
+
+@broken()
+class AddGroupRestartsCounts(FullAdam):
+    """Adding a group rebuilds the table of counts from zero, though the moments are kept."""
+
+    def add_group(self, params, **settings):
+        super().add_group(params, **settings)
+        for s in self.slots:
+            s.t = 0
+
+
+@broken()
+class CountWaitsForFirstGradient(Adam):
+    """All-zero state is taken for uninitialised, so leading zero gradients are not counted."""
+
+    def next_count(self, s):
+        return s.t + 1 if s.v.any() or s.m.any() else 1
+
+
+@broken()
+class CountSaturatesAtUint16Max(Adam):
+    """The count is packed into 16 bits with a saturating cast."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** min(s.t, 65535)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..base import Adam, through
+from ..base import Adam, FullAdam, through
 from ..registry import broken
 
 
@@ -162,3 +162,27 @@ class CoastingTensorDecaysAfter(Adam):
 
     def apply(self, s, p, update):
         return super().apply(s, p - update, 0) if s.coasting else super().apply(s, p, update)
+
+
+@broken()
+class LaterLaunchReusesDecayTable(FullAdam):
+    """Tensors are launched 36 at a time, and later launches keep the first one's table of decay rates."""
+
+    def decay(self, s, p):
+        return (s.lr * self.slots[s.index % 36].weight_decay) * p
+
+
+@broken()
+class DecaySkipsUnitAxisTensors(Adam):
+    """Shapes such as (1, n) and (1, C, 1, 1) are taken for broadcast biases and not decayed."""
+
+    def decay(self, s, p):
+        return 0 * p if p.ndim > 1 and np.squeeze(p).ndim == 1 else super().decay(s, p)
+
+
+@broken()
+class DecayFactorClampedAtZero(Adam):
+    """The shrink factor is max(0, 1 - lr * wd)."""
+
+    def decay(self, s, p):
+        return min(1.0, s.lr * s.weight_decay) * p

@@ -1,5 +1,7 @@
 """Epsilon in the wrong place, or of the wrong size."""
 
+import math
+
 import numpy as np
 
 from ..base import Adam
@@ -101,3 +103,12 @@ class ZeroEpsPathAddsOwnGuard(Adam):
 
     def denominator(self, s, v):
         return super().denominator(s, v) if s.eps else np.sqrt(self.v_hat(s, v) + 1e-30)
+
+
+@broken()
+class EpsFlooredAtRootOfTiny(Adam):
+    """A positive eps is raised to the root of float32's smallest normal number, about 1e-19."""
+
+    def prepare(self, s, param):
+        if s.eps:
+            s.eps = max(s.eps, math.sqrt(np.finfo(np.float32).tiny))

@@ -99,10 +99,7 @@ class AbsentGradientShiftsState(FullAdam):
 
     def step(self, grads, params):
         slots = iter(self.slots)
-        return [
-            p if g is None else self.step_tensor(next(slots), g, p)
-            for g, p in zip(grads, params, strict=True)
-        ]
+        return [p if g is None else self.step_tensor(next(slots), g, p) for g, p in zip(grads, params, strict=True)]
 
 
 @broken()

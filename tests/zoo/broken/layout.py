@@ -185,3 +185,15 @@ class AlignmentPrologueNotDecayed(Adam):
         decay = np.array(super().decay(s, p))
         decay.flat[: s.peeled] = 0
         return decay
+
+
+@broken()
+class StateOrderFollowsCurrentParam(Adam):
+    """State is flat, in the parameter's current memory order, and is scrambled when that order changes."""
+
+    def step_tensor(self, s, grad, param):
+        order = "F" if np.isfortran(np.asarray(param)) else "C"
+        before = getattr(s, "order", order)
+        s.m, s.v = (x.ravel(before).reshape(x.shape, order=order) for x in (s.m, s.v))
+        s.order = order
+        return super().step_tensor(s, grad, param)

@@ -1,0 +1,120 @@
+"""Real torch and real optax, with no adapter written."""
+
+import functools
+
+import optax
+import pytest
+import torch
+
+import adam_conformance
+from support import causes, check_without, failed
+
+FLOAT32 = {"dtypes": ["float32"]}
+
+
+def statuses(report, clause):
+    return {result.status for result in report.results if result.clause == clause}
+
+
+@pytest.mark.parametrize(("name", "options"), [("numpy", {}), ("torch", {}), ("torch", {"foreach": True}), ("jax", {})])
+def test_built_ins_conform(name, options):
+    report = adam_conformance.check(name, options=options, dtypes=["float32", "float64", "bfloat16"])
+    assert (failed(report), report.verdict) == ([], "conforms")
+    for clause in ("moments", "zero-params", "zero-decay", "groups", "step-count"):
+        assert statuses(report, clause) == {"passed"}
+    assert statuses(report, "layouts") == {"not checked" if name == "jax" else "passed"}
+
+
+def test_fused_torch_fails_on_layouts_alone():
+    report = adam_conformance.check(
+        "torch", options={"fused": True}, dtypes=["float32", "float64", "bfloat16", "float16"]
+    )
+    assert ({result.clause for result in report.with_status("failed")}, causes(report)) == ({"layouts"}, ["layout"])
+
+
+def test_unfused_torch_gives_nan_in_float16():
+    assert causes(check_without("torch", dtypes=["float16"])) == ["epsilon-underflows"]
+
+
+def test_injected_hyperparameters_follow_a_schedule_but_fail_in_bfloat16():
+    report = check_without(optax.inject_hyperparams(optax.adamw), dtypes=["float32", "bfloat16"])
+    assert [(finding.id, finding.dtypes) for finding in report.findings] == [("narrowed-betas", ["bfloat16"])]
+
+
+def eps_in_root(learning_rate, b1, b2, eps, weight_decay):
+    return optax.adamw(learning_rate, b1, b2, eps=0.0, eps_root=eps, weight_decay=weight_decay)
+
+
+@pytest.mark.parametrize(
+    ("implementation", "options", "switches"),
+    [
+        (torch.optim.Adam, {}, ["l2"]),
+        (functools.partial(torch.optim.AdamW, amsgrad=True), {}, ["amsgrad"]),
+        ("torch", {"maximize": True}, ["maximize"]),
+        ("jax", {"nesterov": True}, ["nesterov"]),
+        (optax.amsgrad, {}, ["amsgrad-corrected", "no-decay"]),
+        (eps_in_root, {}, ["eps-in-root"]),
+    ],
+)
+def test_switches_mean_what_real_libraries_do(implementation, options, switches):
+    skipped = ("shapes/sample", "shapes/hundred-tensors", "update/search", "groups/own-settings")
+    assert check_without(implementation, skipped, options=options, **FLOAT32).dialect == switches
+    assert failed(check_without(implementation, skipped, options=options, dialect=switches, **FLOAT32)) == []
+
+
+def test_mu_dtype_needs_its_profile():
+    options = {"options": {"mu_dtype": "bfloat16"}, **FLOAT32}
+    assert not check_without("jax", **options).ok
+    assert failed(check_without("jax", precision="m=bfloat16", **options)) == []
+
+
+class StoresCorrectedMoments(torch.optim.Optimizer):
+    """Right, but under torch's own key names it keeps m̂ and v̂."""
+
+    def __init__(self, params, lr, betas, eps, weight_decay):
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            for p in (p for p in group["params"] if p.grad is not None):
+                state = self.state[p]
+                state["step"] = state.get("step", 0) + 1
+                for key, beta, x in zip(("exp_avg", "exp_avg_sq"), group["betas"], (p.grad, p.grad**2), strict=True):
+                    state.setdefault(key, torch.zeros_like(p)).lerp_(x, (1 - beta) / (1 - beta ** state["step"]))
+                p.mul_(1 - group["lr"] * group["weight_decay"])
+                p.addcdiv_(state["exp_avg"], state["exp_avg_sq"].sqrt() + group["eps"], value=-group["lr"])
+
+
+def test_state_that_is_not_plain_makes_a_black_box():
+    report = check_without(StoresCorrectedMoments, **FLOAT32)
+    assert failed(report) == []
+    assert "black box" in " ".join(report.notes)
+    assert "moments/exposed-state" in [result.name for result in report.with_status("not checked")]
+    with pytest.raises(adam_conformance.InputError, match="not plain m, v and t"):
+        adam_conformance.watch(StoresCorrectedMoments([torch.zeros(1)], 0.1, (0.9, 0.99), 1e-8, 0.0))
+
+
+def test_a_factory_that_cannot_be_traced_runs_eagerly():
+    def branching(learning_rate, b1, b2, eps, weight_decay):
+        return optax.adamw(learning_rate, b1, b2, eps, weight_decay=weight_decay if weight_decay > 0 else 0.0)
+
+    skipped = ("shapes/sample", "shapes/hundred-tensors", "update/search", "groups/own-settings")
+    report = check_without(branching, skipped, **FLOAT32)
+    assert (failed(report), "eagerly" in report.notes[0]) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("implementation", "options", "message"),
+    [
+        ("torch", {"options": {"fusd": True}}, "no option 'fusd'"),
+        ("torch", {"options": {"lr": 1}}, "the suite chooses"),
+        ("torch", {"device": "nonsense"}, "cannot use the device"),
+        ("jax", {"device": "nonsense"}, "cannot use the device"),
+        ("numpy", {"device": "cuda"}, "torch and JAX optimizers only"),
+        (torch.optim.SGD, {}, "does not take betas"),
+    ],
+)
+def test_wrong_usage(implementation, options, message):
+    with pytest.raises(adam_conformance.InputError, match=message):
+        adam_conformance.check(implementation, **options)

@@ -1,0 +1,154 @@
+"""The runner, without pytest."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+
+import adam_conformance
+from adam_conformance.gate import Gate
+from adam_conformance.options import Options
+from adam_oracle.clauses import CLAUSES
+from support import ROOT, causes, check_without, failed
+from zoo import BROKEN, CORRECT, Adam, FullAdam, profiles
+
+FLOAT32 = {"dtypes": ["float32"]}
+
+
+def test_every_clause_has_a_check_and_stands_in_the_specification():
+    gates = [Gate(adapter, Options(dtypes=["bfloat16"])) for adapter in (profiles.MasterWeights, profiles.Stochastic)]
+    gates.append(Gate(returning(lambda results: None), Options()))
+    assert {id.split("/")[1] for gate in gates for id in gate.ids} == CLAUSES.keys()
+    assert (
+        set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/spec.md").read_text("utf-8"), re.MULTILINE))
+        == CLAUSES.keys()
+    )
+
+
+def returning(change):
+    class Changed(Adam):
+        def step(self, grads, params):
+            return change(super().step(grads, params))
+
+    return Changed
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda results: None, "not None"),
+        (lambda results: results[0], "not ndarray"),
+        (lambda results: results * 2, "2 arrays for 1"),
+        (lambda results: [r.tolist() for r in results], "not list"),
+        (lambda results: [r[:-1] for r in results], r"shape \(78,\)"),
+        (lambda results: [r.astype(np.float64) for r in results], "dtype float64"),
+        (lambda results: sys.exit(0), "SystemExit"),
+        (lambda results: pytest.skip("no GPU"), "Skipped"),
+    ],
+)
+def test_a_broken_adapter_gives_one_error_that_cannot_be_waived(change, message, tmp_path):
+    (waivers := tmp_path / "waivers.toml").write_text('[[waiver]]\nid = "*"\nreason = "all"\n')
+    report = adam_conformance.check(returning(change), waivers=waivers, **FLOAT32)
+    (result,) = report.results
+    assert (result.status, report.ok) == ("failed", False)
+    assert re.search(message, result.message)
+
+
+@pytest.mark.parametrize("name", ["DoesNothing", "AllNaN"])
+def test_no_result_passes_no_check_in_which_something_moves(name):
+    passed = {r.name for r in check_without(BROKEN[name], **FLOAT32).with_status("passed") if r.is_proof}
+    assert passed <= ({"zero-gradient/at-rest", "hyperparameter-range/lr-zero"} if name == "DoesNothing" else set())
+
+
+def test_a_dtype_that_the_adapter_lacks_fails():
+    assert "declares only float32" in failed(check_without(profiles.FastMath, dtypes=["float64"]))[0]
+
+
+def test_missing_abilities_are_not_checked_and_not_passed():
+    unchecked = {result.clause for result in check_without(Adam, **FLOAT32).with_status("not checked")}
+    assert unchecked >= {"resume", "groups", "absent-gradients", "moments", "zero-params", "step-count"}
+
+
+def test_strict_fails_the_should_clauses():
+    assert "refuse-nonsense" in {result.clause for result in check_without(FullAdam).with_status("advisory")}
+    assert not check_without(FullAdam, strict=True, **FLOAT32).ok
+    assert adam_conformance.check("numpy", strict=True).verdict == "conforms"
+
+
+def test_an_absent_gradient_taken_for_zero_is_an_advisory():
+    class AsZero(FullAdam):
+        def step_tensor(self, s, grad, param):
+            return super().step_tensor(s, np.zeros_like(param) if grad is None else grad, param)
+
+    report = check_without(AsZero, **FLOAT32)
+    assert report.ok
+    assert "absent-gradients" in {result.clause for result in report.with_status("advisory")}
+
+
+def old_api(base):
+    class Old:
+        def __init__(self, params, *, lr, betas, eps):
+            self.inner = base(params, lr=lr, betas=betas, eps=eps, weight_decay=0.0)
+
+        def step(self, gradients):
+            return self.inner.step(gradients, [np.zeros_like(g) for g in gradients])
+
+    return Old
+
+
+def test_legacy_must_match_exactly_and_gets_no_options():
+    class WithOption(Adam):
+        def __init__(self, params, *, flavour, **settings):
+            super().__init__(params, **settings)
+
+    same = check_without(WithOption, legacy=old_api(Adam), options={"flavour": 1})
+    assert {r.status for r in same.results if r.name == "zero-params/legacy"} == {"passed"}
+    assert causes(check_without(Adam, legacy=old_api(CORRECT["FoldedStepSize"]))) == ["legacy-differs"]
+
+
+def test_the_search_shrinks_to_one_element_and_the_fewest_steps():
+    class WrongAtThirdStep(FullAdam):
+        def update(self, s, m, v):
+            return super().update(s, m, v) * (2 if s.t == 3 else 1)
+
+    result = Gate(WrongAtThirdStep, Options(**FLOAT32)).run("float32/update/search")
+    assert "at step 3, in 79 of 79" in result.message  # one lane, copied over the tensor
+    assert result.reproducer.count("opt.step") == 3
+
+
+def test_the_default_search_repeats_and_a_deep_one_follows_its_seed():
+    def drawn(**options):
+        seen = []
+
+        class Spy(FullAdam):
+            def prepare(self, s, param):
+                seen.append(s.eps)
+                assert len(seen) < 15
+
+        Gate(Spy, Options(**FLOAT32, **options)).run("float32/update/search")
+        return seen
+
+    assert drawn() == drawn()
+    assert drawn(depth="deep", seed=1) == drawn(depth="deep", seed=1) != drawn(depth="deep", seed=2)
+
+
+def test_only_a_deep_run_reaches_past_two_to_the_24_elements():
+    class FloatIndex(FullAdam):
+        def apply(self, s, p, update):
+            return super().apply(s, p, update) if p.size <= 2**24 else p
+
+    id = "float32/shapes/past-2-to-the-24"
+    assert id not in Gate(FloatIndex, Options(**FLOAT32)).ids
+    assert Gate(FloatIndex, Options(depth="deep", **FLOAT32)).run(id).status == "failed"
+
+
+@pytest.mark.parametrize("name", ["EpsHat", "SetLrIgnored", "CounterInt8"])
+def test_reproducers_run_and_fail_for_the_fault_alone(name):
+    report = adam_conformance.check(BROKEN[name], **FLOAT32)
+    scripts = [result.reproducer for result in report.results if result.reproducer]
+    assert scripts
+    for script in scripts:
+        with pytest.raises(AssertionError):
+            exec(script, {})
+        exec(script.replace(report.implementation, "numpy"), {})

@@ -47,7 +47,8 @@ def _own_settings(trial: Trial) -> None:
     with twist("in a parameter group", "groups", "a parameter group does not use all of its own settings and state"):
         _run(trial, spreads)
     with twist("after a group was added in mid-run", "groups", "a group added in mid-run disturbs the step counts"):
-        _run(trial, spreads[:2], joins_late=True)
+        for late in spreads[:2]:  # with the same settings as the first group, and with others
+            _run(trial, [spreads[0], late], joins_late=True)
     if "compiles_per_shape" not in bench.abilities:
         crowds = [trial.spread(spread.vector, [(2,)] * 65) for spread in spreads[:2]]
         trial.verify(trial.spread(crowds[0].vector, [(2,)] * 130))

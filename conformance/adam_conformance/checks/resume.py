@@ -38,7 +38,7 @@ def _resume(target: str, trial: Trial) -> None:
         bench.require_caller_params()
     for id, after in _SAVES[1:2] if "further" in target else _SAVES:
         if id in bench.cases and bench.can_run(bench.cases[id]):
-            vector = bench.vector(id).first(min(after + 2, len(bench.cases[id].steps)))
+            vector = bench.vector(id).first(min(after + 3, len(bench.cases[id].steps)))
             _save_and_resume(trial, trial.spread(vector, LARGER_LIST if id == LANES.id else None), after, target)
     if "compiles_per_shape" not in bench.abilities:
         _save_and_resume(trial, trial.spread(LANES.id, _EQUAL), 2, target)
@@ -58,15 +58,18 @@ def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> N
         for i, results in enumerate(run, after):  # saving must not disturb it, nor it the checkpoint
             trial.judge(spread, i, results)
 
-        settings = _OTHER if "other settings" in target else spread.case.settings._replace(lr=lr)
-        resumed = original if "further" in target else bench.start(settings, [array.copy() for array in params])
-        resumed.call("load", saved)
-        resumed.lr = lr
         recorded: list[Array] = list(unbroken[:after])
         for i in range(after, len(steps)):
-            params = resumed.step(spread.grads(i), spread.params(i, params), steps[i].lr)
+            if i in (after, after + 2):  # a resumed run takes two steps, and is then saved and resumed in its turn
+                settings = _OTHER if "other settings" in target else spread.case.settings._replace(lr=lr)
+                resumed = original if "further" in target else bench.start(settings, [p.copy() for p in params])
+                resumed.call("load", saved)
+                resumed.lr = lr
+            params = [array.copy() for array in resumed.step(spread.grads(i), spread.params(i, params), steps[i].lr)]
             trial.judge(spread, i, params)
             recorded.append(flatten(params))
+            if i == after + 1 < len(steps) - 1:
+                saved, lr = resumed.call("save"), resumed.lr
         if not bench.precision.stochastic:
             context = f"After a save at step {after}, with {spread.case.settings}"
             trial.require_equal(unbroken, np.array(recorded), ("unbroken", "resumed"), context)

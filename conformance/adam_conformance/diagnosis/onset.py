@@ -12,6 +12,7 @@ from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.diagnosis.suspects import APPROXIMATE
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
+from adam_oracle.catalogue import JUMPS
 from adam_oracle.formats import FLOAT32
 
 # Finding the first wrong step takes a few real runs up to it.
@@ -24,15 +25,16 @@ def find(seen: Observations, failed: list[Result]) -> Finding | None:
     late = [result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence]
     if not late:
         return None
-    if all(evidence.get("narrowly") for evidence in late) and _pass_if_approximate(seen, failed):
-        return Finding("approximate-arithmetic", *APPROXIMATE)
     first = min(late, key=lambda evidence: evidence["step"])
+    # A fast power's error grows in proportion to t, as the bound does, so it shows in the first late window.
+    from_the_start = first["step"] < JUMPS[0] and all(evidence.get("narrowly") for evidence in late)
+    if from_the_start and _pass_if_approximate(seen, failed):
+        return Finding("approximate-arithmetic", *APPROXIMATE)
     advice = "Look for a counter in a narrow type, a correction that is tabulated or cut off, or a clamped β."
     return _finding(*_narrowed(seen, first.get("right_at", 0), first["step"]), advice)
 
 
 def _pass_if_approximate(seen: Observations, failed: list[Result]) -> bool:
-    """A fast power is right in early steps, and drifts as t grows."""
     precision, names = seen.bench.precision, {result.name for result in failed}
     if precision.approximate or precision.params is not FLOAT32:
         return False

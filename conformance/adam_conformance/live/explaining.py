@@ -6,7 +6,7 @@ import numpy as np
 
 from adam_conformance.diagnosis.arithmetic import dialect_finding
 from adam_conformance.diagnosis.suspects import relative_error, suspects
-from adam_conformance.live.judging import Elements, Rules, judge
+from adam_conformance.live.judging import Elements, Judgement, Rules, judge
 from adam_conformance.results import Finding
 from adam_oracle import equations
 from adam_oracle.dialects import all_dialects, has_maximum
@@ -29,13 +29,21 @@ def diagnosis_lines(sample: Elements, rules: Rules) -> list[str]:
 
 
 def _candidates(sample: Elements, rules: Rules) -> Iterator[list[Finding]]:
+    def residual(judgement: Judgement) -> float:
+        """In the declared bounds: a guess with wider ones must not fit by their width alone."""
+        errors = (
+            np.abs(actual - judgement.outcome.value(name)) / declared.outcome.bound(name)
+            for name, actual in sample.after.items()
+        )
+        return float(np.nansum([np.nansum(error[declared.wrong]) for error in errors]))
+
     def fits(rules: Rules, stepper: Stepper = equations.step, leeway: float = 0.0) -> bool:
         judgement = judge(sample, rules, stepper)
         wrong = 0.0 if judgement.wrong is None else judgement.wrong.mean()
-        return bool(wrong <= leeway and judgement.conclusive.mean() >= conclusive / 2 and judgement.conclusive.any())
+        telling = judgement.conclusive.any() and judgement.conclusive.mean() >= declared.conclusive.mean() / 2
+        return bool(wrong <= leeway and telling and residual(judgement) < residual(declared) / 2)
 
     declared = judge(sample, rules)
-    conclusive = declared.conclusive.mean()
     if declared.wrong is None:
         return
     for changes in range(1, 4):

@@ -202,3 +202,33 @@ class CountSaturatesAtUint16Max(Adam):
 
     def correction(self, s, beta):
         return 1 - beta ** min(s.t, 65535)
+
+
+@broken()
+class CorrectionsShareUnderflowGuard(Adam):
+    """Both corrections are skipped once the float32 power of a nonzero beta1 has underflowed."""
+
+    def correction(self, s, beta):
+        if s.beta1 > 0 and np.float32(s.beta1**s.t) == 0:
+            return 1.0
+        return super().correction(s, beta)
+
+
+@broken()
+class CountFromBucketLeader(FullAdam):
+    """Tensors with equal settings are fused and corrected with the first one's count, though added later."""
+
+    def correction(self, s, beta):
+        def key(x):
+            return x.dtype, x.lr, x.beta1, x.beta2, x.eps, x.weight_decay
+
+        leader = next(x for x in self.slots if key(x) == key(s))
+        return 1 - beta ** max(leader.t, s.t)
+
+
+@broken()
+class CorrectionRefreshedSparsely(Adam):
+    """From step 1,024 on, the corrections are recomputed only every 16 steps."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** (s.t if s.t < 1024 else s.t // 16 * 16)

@@ -189,3 +189,11 @@ class ScheduledLrInFloat32(Adam):
 
     def set_lr(self, lr):
         super().set_lr(through(np.float32, lr))
+
+
+@broken()
+class MomentumSnappedAgainstVariance(Adam):
+    """To keep clear of subnormals, stored m is zeroed once it is under 1e-7 of sqrt(v)."""
+
+    def store(self, s, m, v):
+        super().store(s, np.where(np.abs(m) < 1e-7 * np.sqrt(v), 0, m), v)

@@ -173,3 +173,15 @@ class SecondSaveKeepsFirstV(FullAdam):
         record = super().save_slot(s)
         s.host_v = getattr(s, "host_v", record["v"])
         return record | {"v": s.host_v.copy()}
+
+
+@broken()
+class SaveCountsStepsSinceLoad(FullAdam):
+    """A checkpoint holds the steps of this run only, so the second resume loses count."""
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record)
+        s.start = s.t
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {"t": s.t - getattr(s, "start", 0)}

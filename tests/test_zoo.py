@@ -51,7 +51,7 @@ def test_broken(name):
 )
 def test_broken_in_bfloat16(name):
     adapter = BROKEN[name]
-    report = check_without(adapter, (*skipped_for(adapter), "shapes/million"), dtypes=["bfloat16"])
+    report = check_without(adapter, skipped_for(adapter), dtypes=["bfloat16"])
     assert report.ok == (name in LABELS["bfloat16"]["invisible"])
     if not report.ok and name not in LABELS["bfloat16"]["coarser"]:
         assert_explained(report, name)

@@ -32,7 +32,7 @@ def poisoned_run(trial: Trial, spread: Spread, victim: str, where: Array, value:
         inputs = {"gradient": spread.grads(i), "parameter": spread.params(i, history[-1] if i else ())}
         if i == at:
             for tensor, (start, stop) in zip(inputs[victim], spread.spans, strict=True):
-                tensor[where[start:stop]] = value
+                tensor.reshape(-1)[where[start:stop]] = value
         history.append([array.copy() for array in driver.step(inputs["gradient"], inputs["parameter"])])
     return history
 

@@ -12,8 +12,8 @@ from adam_oracle.catalogue import DYADIC, LANES, STEADY, slow_betas
 from adam_oracle.numbers import Array
 
 # The first step of each window of four. 70,000 is far enough past 2^16 to show a counter that saturates,
-# and 12,499 is far from a round number, to show a correction that is refreshed only now and then.
-_NEAR = (127, 255)
+# and 159 and 12,499 are far past a round number, to show a correction that is refreshed only now and then.
+_NEAR = (127, 159, 255)
 _FAR = (511, 999, 2047, 4095, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.

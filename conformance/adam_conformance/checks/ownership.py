@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from adam_conformance.bench import Bench
-from adam_conformance.checks.spread import LARGER_LIST
+from adam_conformance.checks.spread import LARGER_LIST, Spread, in_turn
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure
 from adam_oracle.catalogue import LANES
@@ -20,6 +20,7 @@ OWN_PARAMS = (
 def checks(bench: Bench) -> Iterator[Check]:
     yield Check("read-only-gradients/unchanged", _unchanged)
     yield Check("read-only-gradients/buffers-reused", _gradient_buffers_reused)
+    yield Check("isolation/shared-gradient", _shared_gradient)
     yield Check("caller-params/edited-in-place", _edited_in_place)
     yield Check("caller-params/other-than-at-construction", _other_than_at_construction)
 
@@ -39,7 +40,7 @@ def _unchanged(trial: Trial) -> None:
                         at = int(np.argmax(now != before))
                         raise Failure(
                             f"step {i + 1} overwrote the gradient of step {j + 1}, with {spread.case.settings}\n"
-                            f"  element {at} of {now.size} was {float(before[at])!r} and is {float(now[at])!r}"
+                            f"  element {at} of {now.size} was {float(before.flat[at])!r} and is {float(now.flat[at])!r}"
                         ).showing(
                             "gradients-overwritten",
                             "the caller's gradients are overwritten",
@@ -60,6 +61,20 @@ def _gradient_buffers_reused(trial: Trial) -> None:
                 results = driver.step([buffer], spread.params(i, results))
                 buffer[...] = np.nan
                 trial.judge(spread, i, results)
+
+
+def _shared_gradient(trial: Trial) -> None:
+    """The gradient of a sum reaches both terms as one array."""
+    spread = trial.spread(trial.bench.vector(LANES.id).first(2))
+    pair = Spread(spread.vector, spread.precision, spread.shapes * 2, np.tile(in_turn(spread.case.lanes), 2))
+    trial.verify(pair)
+    with twist(
+        "when two tensors share a gradient array", "shared-gradient", "tensors that share a gradient array go wrong"
+    ):
+        driver, results = trial.start(pair), list[Array]()
+        for i in range(2):
+            results = driver.step(spread.grads(i) * 2, pair.params(i, results))
+            trial.judge(pair, i, results)
 
 
 def _edited_in_place(trial: Trial) -> None:

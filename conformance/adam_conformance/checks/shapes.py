@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from adam_conformance.bench import Bench
 from adam_conformance.checks.mismatch import Mismatch
-from adam_conformance.checks.spread import LARGER_LIST, Shape
+from adam_conformance.checks.spread import LARGER_LIST, Shape, Spread
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure, NotChecked
 from adam_oracle.catalogue import LANES, PLAIN_LANES
@@ -24,9 +25,11 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "empty": [[(0,)], [(0,), (5,), (0, 3), (7,)], [(6,), (2, 0, 2)]],
     "tails": [[(size,) for size in range(1, 66)]],
     "ranks": [
-        [(2, 3), (3, 1), (1, 5), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (1, 1), (131, 67)],
+        [(2, 3), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (131, 67)],
         [(2**16 + 1, 2), (2, 2**16 + 1)],
     ],
+    # Every way to place axes of size 1, which code takes as hints of a bias or a norm.
+    "unit-axes": [[shape for rank in (2, 3, 4) for shape in product((1, 3), repeat=rank)]],
     "equal": [[(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)]],
     "long-list": [[(3,)] * 130],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
@@ -57,16 +60,18 @@ def checks(bench: Bench) -> Iterator[Check]:
 
 
 def _every_case_in_a_list(trial: Trial) -> None:
-    """A later or larger tensor may take another code path, with boundary faults of its own."""
+    """A later, larger or two-dimensional tensor may take another code path, with boundary faults of its own."""
     bench = trial.bench
+    (width,), (rows, columns) = LARGER_LIST
+    by_rows = np.concatenate([np.arange(width), np.arange(rows).repeat(columns)])  # as an embedding's rows are alike
     for id, case in bench.cases.items():
         if bench.can_run(case) and not id.startswith(("update/common", "hyperparameter-range/pairs")):
             vector = bench.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
             try:
-                trial.verify(trial.spread(vector, LARGER_LIST))
+                trial.verify(Spread(vector, bench.precision, LARGER_LIST, by_rows % case.lanes))
             except Failure as failure:
                 trial.verify(trial.spread(vector))  # the control
-                summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger one"
+                summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger matrix"
                 raise failure.showing("later-or-larger-tensor", summary) from None
 
 
@@ -75,7 +80,7 @@ def _left_to_deep(trial: Trial) -> None:
 
 
 def _lists(lists: list[list[Shape]], trial: Trial) -> None:
-    if lists is _LISTS["ranks"] and "ignores_shapes" in trial.bench.abilities:
+    if lists in (_LISTS["ranks"], _LISTS["unit-axes"]) and "ignores_shapes" in trial.bench.abilities:
         raise NotChecked("the implementation is given sizes, not shapes")
     for shapes in lists:
         small = sum(np.prod(shape) for shape in shapes) < _SMALL and len(shapes) < 100

@@ -15,7 +15,7 @@ from adam_oracle.solve import Vector
 
 Shape = tuple[int, ...]
 # The second is past the size from which libraries change kernels, or quantise their state in blocks.
-LARGER_LIST: list[Shape] = [(WIDTH,), (8192,)]
+LARGER_LIST: list[Shape] = [(WIDTH,), (64, 128)]
 # Prime, and longer than any tensor of the default gate but the largest: no block size lines up with it.
 _PERIOD = 131_071
 

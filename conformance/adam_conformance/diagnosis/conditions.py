@@ -73,8 +73,10 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         {f"λ = {rate:g}": {"weight_decay": rate, "lr": float(f"{0.25 / rate:.2g}")} for rate in rates},
     )
     for betas in ((0.01, 1e-4, 0.0), (0.99, 0.999, 0.9999, slow_betas(2**60, seen.bench.precision)[1])):
-        yield _Sweep(_AT_ZERO, {f"β₁ = {beta:.8g}": {"betas": (beta, 0.6)} for beta in betas})
-        yield _Sweep(_AT_ZERO, {f"β₂ = {beta:.8g}": {"betas": (0.3, beta)} for beta in betas})
+        yield _Sweep(_AT_ZERO, {f"β₁ = {beta!r}": {"betas": (beta, 0.6)} for beta in betas})
+        yield _Sweep(_AT_ZERO, {f"β₂ = {beta!r}": {"betas": (0.3, beta)} for beta in betas})
+    for name, pair in (("β₁", (1e-30, 0.9)), ("β₂", (0.9, 1e-30))):
+        yield _Sweep(_with(_AT_ZERO, betas=(0.9, 0.8), steps=12), {f"{name}^t is vanishingly small": {"betas": pair}})
     yield _Sweep(_AT_ZERO, {"β₁ = β₂": {"betas": (0.6, 0.6)}})
     if "set_lr" in seen.bench.abilities:
         schedules: dict[str, Any] = {
@@ -84,25 +86,24 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         yield _Sweep(BASE, schedules | {"α is changed a little": {"lrs": (0.3, 0.300002, 0.3), "params": "zero"}})
 
 
-def first_wrong_step(seen: Observations, recipe: Recipe) -> int | None:
+def first_wrong_step(seen: Observations, recipe: Recipe, clearly: bool = False) -> int | None:
     """0 stands for a crash."""
     case = seen.bench.adapt(cook(recipe, seen.bench.precision))
     try:
         compared = seen.compare(case, seen.run(case), seen.bench.dialect)
-        return next((comparison.step + 1 for comparison in compared if comparison.wrong.any()), None)
+        return next((c.step + 1 for c in compared if (c.clearly_wrong if clearly else c.wrong.any())), None)
     except Crash:
         return 0
 
 
 def _breaking(seen: Observations, also: dict[str, Any]) -> Iterator[str]:
+    """A change must break it clearly: a fault that the control's bound just hides is not that change's doing."""
     for control, changes in _sweeps(seen):
         if first_wrong_step(seen, _with(control, **also)) is None:
-            wrong = (
-                w
-                for w, change in changes.items()
-                if first_wrong_step(seen, _with(control, **also | change)) is not None
-            )
-            yield from islice(wrong, 1)
+            for words, change in changes.items():
+                if first_wrong_step(seen, _with(control, **also | change), clearly=True) is not None:
+                    yield words
+                    break
 
 
 def find(seen: Observations) -> Finding | None:

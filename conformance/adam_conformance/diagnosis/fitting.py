@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from adam_conformance.bench import WIDTH, Bench
+from adam_conformance.checks.mismatch import NARROWLY
 from adam_conformance.checks.spread import Spread, in_turn
 from adam_conformance.checks.trial import Trial
 from adam_conformance.outcomes import Failure
@@ -55,6 +56,10 @@ class Comparison(NamedTuple):
     @property
     def wrong(self) -> Array:
         return (self.bound < np.inf) & ~(np.abs(self.actual - self.expected) <= self.bound)  # type: ignore[no-any-return]
+
+    @property
+    def clearly_wrong(self) -> bool:
+        return bool(self._replace(bound=self.bound * NARROWLY).wrong.any())
 
 
 class Observations:

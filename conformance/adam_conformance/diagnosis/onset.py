@@ -1,6 +1,7 @@
 """From which step on a run goes wrong."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.diagnosis.suspects import APPROXIMATE
 from adam_conformance.outcomes import Failure
 from adam_conformance.results import Finding, Result
-from adam_oracle.catalogue import JUMPS
 from adam_oracle.formats import FLOAT32
 
 # Finding the first wrong step takes a few real runs up to it.
@@ -21,17 +21,20 @@ _FURTHEST = 5000
 
 def find(seen: Observations, failed: list[Result]) -> Finding | None:
     if (step := first_wrong_step(seen, BASE)) is not None:
-        return _finding(step - 1, step, "Look at how m, v and t are carried from step to step.") if step > 1 else None
+        advice = "Look at how m, v and t are carried from step to step."
+        return _finding({"right_at": step - 1, "step": step}, advice) if step > 1 else None
     late = [result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence]
     if not late:
         return None
-    first = min(late, key=lambda evidence: evidence["step"])
-    # A fast power's error grows in proportion to t, as the bound does, so it shows in the first late window.
-    from_the_start = first["step"] < JUMPS[0] and all(evidence.get("narrowly") for evidence in late)
-    if from_the_start and _pass_if_approximate(seen, failed):
+    first = _narrowed(seen, min(late, key=lambda evidence: evidence["step"]))
+    # A fast power's error creeps up with t. A right step just before a wrong one points elsewhere.
+    creeping = not first.get("right_at") and all(evidence.get("narrowly") for evidence in (first, *late))
+    if creeping and _pass_if_approximate(seen, failed):
         return Finding("approximate-arithmetic", *APPROXIMATE)
     advice = "Look for a counter in a narrow type, a correction that is tabulated or cut off, or a clamped β."
-    return _finding(*_narrowed(seen, first.get("right_at", 0), first["step"]), advice)
+    if first.get("narrowly"):
+        advice += " If it uses a fast pow, try --adam-precision=approximate."
+    return _finding(first, advice)
 
 
 def _pass_if_approximate(seen: Observations, failed: list[Result]) -> bool:
@@ -50,24 +53,24 @@ def _pass_if_approximate(seen: Observations, failed: list[Result]) -> bool:
     return True
 
 
-def _narrowed(seen: Observations, right_at: int, wrong_at: int) -> tuple[int, int]:
+def _narrowed(seen: Observations, evidence: dict[str, Any]) -> dict[str, Any]:
     """Close the gap between a step that was right and one that was wrong, with betas chosen for that stretch."""
-    if wrong_at > _FURTHEST:
-        return right_at, wrong_at
-    gap, right_at = (right_at, wrong_at), 0  # the long run's betas are too slow to see one step this early
-    while right_at + 1 < wrong_at and seen.budget.left > 0.3:
-        starts = np.unique(np.linspace(max(right_at, 1), wrong_at, MOST_WINDOWS).round().astype(int)).tolist()
+    gap = 0, evidence["step"]  # the long run's betas are too slow to see one step's difference this early
+    while gap[0] + 1 < gap[1] <= _FURTHEST and seen.budget.left > 0.3:
+        starts = np.unique(np.linspace(max(gap[0], 1), gap[1], MOST_WINDOWS).round().astype(int)).tolist()
         try:
             wake_up(Trial(seen.bench), starts, length=1)
         except Failure as failure:
-            narrower = failure.evidence["right_at"], min(failure.evidence["step"], wrong_at)
-            if narrower != (right_at, wrong_at):
-                gap = right_at, wrong_at = narrower
+            narrower = failure.evidence["right_at"], failure.evidence["step"]
+            if narrower != gap and narrower[1] <= gap[1]:
+                gap, evidence = narrower, failure.evidence
                 continue
         break
-    return gap
+    return evidence
 
 
-def _finding(right_at: int, wrong_at: int, advice: str) -> Finding:
-    when = f"from step {wrong_at} on" if right_at + 1 == wrong_at else f"by step {wrong_at}"
+def _finding(evidence: dict[str, Any], advice: str) -> Finding:
+    """An error that has only just left its bound may have begun earlier."""
+    abrupt = evidence.get("right_at", 0) + 1 == evidence["step"] and not evidence.get("narrowly")
+    when = f"from step {evidence['step']} on" if abrupt else f"by step {evidence['step']}"
     return Finding("from-step", f"it is right at first, but wrong {when}", advice)

@@ -186,3 +186,23 @@ class DecayFactorClampedAtZero(Adam):
 
     def decay(self, s, p):
         return min(1.0, s.lr * s.weight_decay) * p
+
+
+@broken()
+class DecaySkipsPointwiseKernels(Adam):
+    """The 'not a bias or norm' heuristic takes weights of shape (n, m, 1, 1) for vectors and skips their decay."""
+
+    def decay(self, s, p):
+        return 0 * p if p.ndim == 4 and p.shape[2:] == (1, 1) else super().decay(s, p)
+
+
+@broken()
+class DecaySkipsUntouchedRows(Adam):
+    """Rows of a matrix whose gradient is entirely zero still move by momentum, but are not decayed."""
+
+    def gradient(self, s, g, p):
+        s.touched = g.any(axis=1, keepdims=True) if g.ndim == 2 else True
+        return g
+
+    def decay(self, s, p):
+        return super().decay(s, p) * s.touched

@@ -163,3 +163,14 @@ class AMSGradMaximumOverwritesV(Adam):
 
     def second_moment(self, s, v, g):
         return np.maximum(v, super().second_moment(s, v, g))
+
+
+@broken()
+class UpdateRmsClippedAtOne(Adam):
+    """StableAdamW's clipping is left on: a matrix's update is divided by its RMS when that exceeds 1."""
+
+    def update(self, s, m, v):
+        u = self.m_hat(s, m) / self.denominator(s, v)
+        if u.ndim >= 2 and u.size:
+            u = u / max(1.0, float(np.sqrt(np.mean(u * u))))
+        return s.lr * u

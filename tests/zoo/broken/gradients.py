@@ -159,3 +159,15 @@ class AbsentGradientShiftsDecay(FullAdam):
 
     def decay(self, s, p):
         return (s.lr * self.decay_of[s.index]) * p
+
+
+@broken()
+class SharedGradientVisitedOnce(Adam):
+    """Tensors are deduplicated by their gradient's identity, so the second to share a gradient array stays put."""
+
+    def step(self, grads, params):
+        seen, new = set(), []
+        for s, g, p in zip(self.slots, grads, params, strict=True):
+            new.append(p if id(g) in seen else self.step_tensor(s, g, p))
+            seen.add(id(g))
+        return new

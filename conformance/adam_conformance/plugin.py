@@ -1,12 +1,11 @@
 """The pytest options. This is loaded in every pytest run, so it imports nothing heavy."""
 
 import argparse
-import sys
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator
 
 import pytest
 
+from adam_conformance.imports import plain_imports
 from adam_conformance.options import DEFAULT_TIMEOUT
 
 ALIAS = "--impl"
@@ -53,17 +52,6 @@ def pytest_load_initial_conftests(
         else:
             early_config.stash[ALIAS_TAKEN] = True
     return result
-
-
-@contextmanager
-def plain_imports() -> Iterator[None]:
-    """pytest rewrites the asserts of every plugin's package, ours and Hypothesis too, which can take a second."""
-    hooks = [finder for finder in sys.meta_path if type(finder).__name__ == "AssertionRewritingHook"]
-    sys.meta_path[:] = [finder for finder in sys.meta_path if finder not in hooks]
-    try:
-        yield
-    finally:
-        sys.meta_path[:0] = hooks
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 import pytest
 
 from adam_conformance.gate import Gate
+from adam_conformance.imports import plain_imports
 from adam_conformance.options import Options
-from adam_conformance.plugin import plain_imports
 from adam_conformance.reports import check_destination, write_report
 from adam_conformance.reports.text import failure_text, representatives, summary_lines
 from adam_conformance.results import Report, Result

@@ -40,7 +40,7 @@ def _unchanged(trial: Trial) -> None:
                         at = int(np.argmax(now != before))
                         raise Failure(
                             f"step {i + 1} overwrote the gradient of step {j + 1}, with {spread.case.settings}\n"
-                            f"  element {at} of {now.size} was {float(before.flat[at])!r} and is {float(now.flat[at])!r}"
+                            f"  element {at} was {float(before.flat[at])!r} and is {float(now.flat[at])!r}"
                         ).showing(
                             "gradients-overwritten",
                             "the caller's gradients are overwritten",

@@ -61,7 +61,7 @@ class _Inquiry:
             self._confirm_declared_dialect(seen)
         else:
             # Each structural check has passed its own control, so these stand whatever else is found.
-            self.findings = structure.patterns(failed)
+            self.findings = [*filter(None, [degenerate.nan_at_zero_lr(seen)]), *structure.patterns(failed)]
             self._explain_values(seen, hint)
 
     def _confirm_declared_dialect(self, seen: Observations) -> None:

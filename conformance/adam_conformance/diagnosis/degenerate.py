@@ -15,6 +15,18 @@ def find(seen: Observations) -> Finding | None:
     return _beta_rounds_to_one(seen) or _epsilon_rounds_to_zero(seen)
 
 
+def nan_at_zero_lr(seen: Observations) -> Finding | None:
+    """This leaves the other results as they are, so the search goes on without the cases that have α = 0."""
+    frozen, control = (
+        seen.observed(seen.bench.cases[id]) for id in ("hyperparameter-range/lr-zero", "zero-gradient/at-rest")
+    )
+    if frozen is None or control is None or np.isnan(control).any() or not np.isnan(frozen).any():
+        return None
+    seen.cases = [case for case in seen.cases if all(inputs.lr for inputs in case.steps)]
+    where = "" if np.isnan(frozen).all() else " for some elements, such as those with no gradient yet"
+    return Finding("nan-at-zero-lr", f"α = 0 gives NaN{where}", "Do not divide by the step size.")
+
+
 def _beta_rounds_to_one(seen: Observations) -> Finding | None:
     case, format = seen.bench.cases["accuracy/default-betas"], seen.bench.precision.params
     beta1, beta2 = case.settings.betas

@@ -95,6 +95,11 @@ def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
         else " or ".join(map(str, ranks))
     )
     yield _whole("tensor-rank", f"only tensors with {listed} dimensions", lambda t: len(t.shape) in ranks)
+    yield _whole(
+        "tensor-shape",
+        "only matrices and higher ranks with an axis of size 1",
+        lambda t: len(t.shape) > 1 and 1 in t.shape,
+    )
     below = max((t.size for t in right if t.size < smallest), default=None)
     above = min((t.size for t in right if t.size > largest), default=None)
     if below is not None:

@@ -24,8 +24,8 @@ Real libraries under the default gate, on {machine} CPU with Python {python}. `t
 needs `cc` and `clang`. Fused CUDA and XLA GPU paths are **untested**.
 
 Each library is first run as the plain specification. If the suite finds a [dialect](dialects.md), it is run again under
-that. A number is the worst error of an update in units of roundoff, at settings up to β₂ = 0.9999: conforming code differs
-several hundredfold. Every failure is confirmed by a script that does not use the suite.
+that. A number is the worst error of an update in units of roundoff, at settings up to β₂ = 0.9999: conforming code
+differs several hundredfold. Every failure is confirmed by a script that does not use the suite.
 """
 
 

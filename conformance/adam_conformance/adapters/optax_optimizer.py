@@ -47,14 +47,14 @@ class _Program:
     def __init__(self, factory: Any, arguments: Arguments, device: Any, jit: bool) -> None:
         self.factory, self.arguments, self.device = factory, arguments, device
         self.traced = jit and self._can_trace()
-        self.step: Any = jax.jit(self._step, static_argnums=0) if self.traced else self._step
+        self.step: Any = jax.jit(self.untraced_step, static_argnums=0) if self.traced else self.untraced_step
         self.repeat: Any = jax.jit(self._repeat, static_argnums=0) if self.traced else self._repeat
 
     def _can_trace(self) -> bool:
         groups, params = (Settings()._asdict(),), [np.zeros(1, np.float32)]
         try:
             state = self.transformation((0,), groups).init(params)
-            jax.eval_shape(functools.partial(self._step, (0,)), groups, state, params, params)
+            jax.eval_shape(functools.partial(self.untraced_step, (0,)), groups, state, params, params)
         except Exception:  # it branches on a value, or uses NumPy; any real fault shows again in the smoke test
             return False
         return True
@@ -63,13 +63,13 @@ class _Program:
         parts = {label: self.factory(**self.arguments.keywords(group)) for label, group in enumerate(groups)}
         return optax.partition(parts, list(labels)) if len(parts) > 1 else parts[0]
 
-    def _step(self, labels: tuple[int, ...], groups: Groups, state: Any, grads: Any, params: Any) -> Any:
+    def untraced_step(self, labels: tuple[int, ...], groups: Groups, state: Any, grads: Any, params: Any) -> Any:
         updates, state = self.transformation(labels, groups).update(grads, state, params)
         return state, optax.apply_updates(params, updates)
 
     def _repeat(self, labels: Any, groups: Groups, state: Any, grads: Any, params: Any, count: Any) -> Any:
         def once(_: Any, carried: Any) -> Any:
-            return self._step(labels, groups, carried[0], grads, carried[1])
+            return self.untraced_step(labels, groups, carried[0], grads, carried[1])
 
         # The first step may change the state's dtypes, which a compiled loop cannot.
         carried = once(0, (state, params))
@@ -105,6 +105,10 @@ class OptaxAdapter:
         self.groups += (settings,)
         # The earlier groups' leaves come first in the larger state too.
         kept, self.state = jax.tree.leaves(self.state), self._fresh_state()
+        if params[0].itemsize == 2:
+            # optax refuses a plain ε that the dtype would flush, but cannot see a traced one.
+            step = functools.partial(self.program.untraced_step, self.labels, self.groups)
+            jax.eval_shape(step, self.state, self.params, self.params)
         if kept:
             self._replace_leaves([*kept, *jax.tree.leaves(self.state)[len(kept) :]])
 

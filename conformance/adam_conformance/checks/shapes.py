@@ -32,6 +32,8 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "unit-axes": [[shape for rank in (2, 3, 4) for shape in product((1, 3), repeat=rank)]],
     "equal": [[(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)]],
     "long-list": [[(3,)] * 130],
+    # Multi-tensor kernels launch 24 to 110 tensors at a time. The last of each launch here has a second chunk.
+    "launches": [[(2**16 + 5,) if count in (24, 30, 36, 48, 64, 110) else (2,) for count in range(1, 113)]],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
     "chunks": [[*_around(2**14, 2**15, 2**16), (10_001,), (100_003,)]],
     # An exact multiple of every smaller power of two, and an odd size beyond it.
@@ -66,7 +68,7 @@ def _every_case_in_a_list(trial: Trial) -> None:
     by_rows = np.concatenate([np.arange(width), np.arange(rows).repeat(columns)])  # as an embedding's rows are alike
     for id, case in bench.cases.items():
         if bench.can_run(case) and not id.startswith(("update/common", "hyperparameter-range/pairs")):
-            vector = bench.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
+            vector = bench.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 3))
             try:
                 trial.verify(Spread(vector, bench.precision, LARGER_LIST, by_rows % case.lanes))
             except Failure as failure:
@@ -87,7 +89,7 @@ def _lists(lists: list[list[Shape]], trial: Trial) -> None:
         survey(trial, shapes, LANES.id, 3 if small else 2)
         if small:  # λ = 0 often has a kernel of its own
             survey(trial, shapes, PLAIN_LANES.id, 2)
-        if len(shapes) >= 100 and "set_lr" in trial.bench.abilities:
+        if len(shapes) >= 100 and len(set(shapes)) == 1 and "set_lr" in trial.bench.abilities:
             schedule = trial.bench.vector("learning-rate/schedule").first(2)
             trial.verify(trial.spread(schedule))
             with twist("in a long list", "tensor-list", "a changed α does not reach every tensor of a long list"):

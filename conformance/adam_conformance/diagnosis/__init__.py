@@ -52,7 +52,7 @@ class _Inquiry:
         bench, failed = self.bench, self.failed
         seen = Observations(bench, self.budget)
         # A cause that spoils the other probes comes first, and alone.
-        if overriding := structure.overriding(failed) or degenerate.find(seen):
+        if overriding := structure.overriding(failed) or structure.crash(failed) or degenerate.find(seen):
             self.findings = [overriding]
         elif any(result.clause in ("shapes", "isolation") for result in failed) and (
             by_position := structure.quantised_state(bench) or positions.find(bench, self.results, self.budget)
@@ -81,4 +81,4 @@ class _Inquiry:
         else:
             cause = conditions.find(seen)
         cause = cause or onset.find(seen, self.failed)
-        self.findings = [*filter(None, [cause]), *self.findings] or structure.crashes(self.failed)
+        self.findings[:0] = filter(None, [cause])

@@ -58,6 +58,11 @@ def _block_rules(width: int, smallest: int) -> Iterator[Rule]:
 
     summary = f"only the last n mod {width} elements of a tensor"
     yield Rule("vector-tail", summary, tail(0))
+    yield Rule(
+        "vector-tail",
+        f"only the elements where a last vector of {width} overlaps the one before it",
+        lambda t: range(t.size - width, t.size - t.size % width) if t.size % width and t.size >= smallest else range(0),
+    )
     yield Rule("vector-tail", f"{summary} of more than {width}", tail(width))
     yield Rule("vector-tail", f"{summary} of {smallest} or more", tail(smallest))
     yield Rule(
@@ -153,9 +158,9 @@ def _best(tensors: list[Tensor]) -> Rule | None:
     if fits:
         return min(fits, key=lambda fit: fit[0])[1]
     shapes = list(dict.fromkeys(tensor.shape for tensor in wrong))
-    if 0 < len(shapes) <= 4 < len(right) and not any(tensor.shape in shapes for tensor in right):
-        listed = " and ".join(map(str, shapes))
-        return _whole("tensor-shape", f"only some shapes: of those tried, {listed}", lambda t: t.shape in shapes)
+    if 0 < len(shapes) < len(right) / 4 and not any(tensor.shape in shapes for tensor in right):
+        listed = " and ".join(map(str, shapes[:4]))
+        return _whole("tensor-shape", f"only some shapes, such as {listed}", lambda t: t.shape in shapes)
     return None
 
 

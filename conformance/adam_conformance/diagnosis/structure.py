@@ -1,5 +1,6 @@
 """Causes that the checks themselves have isolated, by failing with a twist and passing without it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -41,15 +42,13 @@ def overriding(failed: Sequence[Result]) -> Finding | None:
     return next((finding for finding in patterns(failed) if finding.id in ("not-repeatable", "own-params")), None)
 
 
-def crashes(failed: Sequence[Result]) -> list[Finding]:
-    """Only where every failure is one: otherwise a crash would pass for the cause of the rest."""
-    crashed: dict[str, list[str]] = {}
-    for result in failed:
-        if "crash" not in result.evidence:
-            return []
-        crashed.setdefault(result.evidence["crash"], []).append(result.name)
-    summaries = (f"in {', '.join(names[:3])}{', ...' * (len(names) > 3)}, {text}" for text, names in crashed.items())
-    return [Finding("crash", summary) for summary in summaries][:2]
+def crash(failed: Sequence[Result]) -> Finding | None:
+    """Only where every failure is the same crash: otherwise it would pass for the cause of the rest."""
+    kinds = {re.sub(r"[-+.\de]*\d", "", result.evidence.get("crash", "")) for result in failed}
+    if len(kinds) > 1 or "" in kinds or any("pattern" in r.evidence or "layouts" in r.evidence for r in failed):
+        return None
+    others = f" and {len(failed) - 1} more checks" if len(failed) > 1 else ""
+    return Finding("crash", f"in {failed[0].name}{others}, {failed[0].evidence['crash'].rstrip('.')}")
 
 
 def quantised_state(bench: Bench) -> Finding | None:

@@ -171,3 +171,16 @@ class SharedGradientVisitedOnce(Adam):
             new.append(p if id(g) in seen else self.step_tensor(s, g, p))
             seen.add(id(g))
         return new
+
+
+@broken()
+class LazyRows(Adam):
+    """Rows of a matrix whose gradient is all zero keep their old moments, as in a sparse embedding path."""
+
+    def step_tensor(self, s, grad, param):
+        m, v = s.m, s.v
+        new = super().step_tensor(s, grad, param)
+        if grad.ndim == 2 and grad.shape[1] > 1:
+            touched = grad.any(axis=1, keepdims=True)
+            s.m, s.v = np.where(touched, s.m, m), np.where(touched, s.v, v)
+        return new

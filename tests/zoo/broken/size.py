@@ -183,3 +183,28 @@ class SetLrMissesLaterLaunches(Adam):
     def set_lr(self, lr):
         for s in self.slots[:48]:
             s.lr = float(lr)
+
+
+@broken()
+class LastSlotOfLaunchLosesChunks(Adam):
+    """A launch is flushed when its 36th tensor is entered, losing that tensor's chunks after the first 65,536."""
+
+    def step_tensor(self, s, grad, param):
+        new = super().step_tensor(s, grad, param)
+        if s.index % 36 == 35 and param.size > 65536:
+            new = np.concatenate([new.ravel()[:65536], param.ravel()[65536:]]).reshape(param.shape)
+        return new
+
+
+@broken()
+class TailOverlapsBody(Adam):
+    """Big tensors finish with an overlapping full vector of 16, so v is advanced twice in the overlap."""
+
+    def second_moment(self, s, v, g):
+        new = super().second_moment(s, v, g)
+        tail = g.size % 16
+        if g.size > 1024 and tail:
+            new = new.flatten()
+            lap = slice(g.size - 16, g.size - tail)
+            new[lap] = super().second_moment(s, new[lap], g.ravel()[lap])
+        return new.reshape(g.shape)

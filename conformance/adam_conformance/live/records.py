@@ -58,7 +58,7 @@ class ParameterRecord:
     @property
     def status(self) -> str:
         if self.fault:
-            return f"WRONG from step {self.wrong_from}"
+            return f"WRONG at step {self.wrong_from}"
         if self.not_checked or not self.sampled:
             return f"not checked: {self.not_checked or 'it had no gradient in a checked step'}"
         return "ok" if self.conclusive else "inconclusive"

@@ -68,8 +68,8 @@ class Bench:
 
     def connect(self) -> None:
         """The smoke test: take two steps, and find out what the adapter can do."""
-        if self.subject.dtypes is not None and self.name not in self.subject.dtypes:
-            declared = ", ".join(self.subject.dtypes)
+        if not self.subject.offers(self.name):
+            declared = ", ".join(self.subject.dtypes or ())
             raise BrokenAdapter(f"{self.name} was asked for, but the implementation declares only {declared}")
         params = [np.ones(WIDTH, self.precision.params.dtype)]
         driver = self.start(DYADIC, params)

@@ -65,7 +65,10 @@ class Gate:
             self.subject = load_subject(implementation, options)
             try:
                 self.legacy = None if options.legacy is None else load_legacy(options.legacy, options)
-                self.benches = [self._bench(name) for name in asked or self.subject.dtypes or DEFAULT_DTYPES]
+                dtypes = asked or self.subject.dtypes or DEFAULT_DTYPES
+                if self.legacy and not any(map(self.legacy.offers, dtypes)):
+                    raise InputError(f"{self.legacy.name} has none of the dtypes to test, {', '.join(dtypes)}")
+                self.benches = [self._bench(name) for name in dtypes]
             except BaseException:
                 self.close()
                 raise

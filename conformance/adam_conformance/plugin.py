@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
@@ -12,31 +13,32 @@ ALIAS = "--impl"
 ALIAS_TAKEN = pytest.StashKey[bool]()
 
 
+def _option(metavar: str, help: str, **attributes: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, **attributes}
+
+
+_OPTIONS = {
+    "--adam-impl": _option("IMPL", "numpy, torch, jax, module:Name, file.py:Name or exec:COMMAND; also --impl"),
+    "--adam-opt": _option("KEY=VALUE", "an extra constructor argument; repeatable", action="append"),
+    "--adam-dtype": _option("A,B", "float32, float64, bfloat16, float16", action="append"),
+    "--adam-dialect": _option("A,B", "declared departures from the specification, such as eps-hat", action="append"),
+    "--adam-precision": _option("A,B", "a precision profile, such as state=float32 or approximate", action="append"),
+    "--adam-fixed-eps": _option("EPS", "the built-in epsilon of an optimizer that takes none", type=float),
+    "--adam-legacy": _option("IMPL", "an older implementation to match exactly at params = 0"),
+    "--adam-depth": _option("DEPTH", "default, or deep: search further, with the costly sizes and horizons"),
+    "--adam-seed": _option("N", "the seed of a deep search", type=int),
+    "--adam-strict": {"help": "fail on SHOULD clauses too", "action": "store_true"},
+    "--adam-device": _option("NAME", "the accelerator for torch or JAX"),
+    "--adam-waivers": _option("FILE", "a TOML file of known failures, each with a reason"),
+    "--adam-report": _option("FILE", "write a .json, .md or .html report; repeatable", action="append"),
+    "--adam-timeout": _option("SECONDS", f"how long exec:COMMAND may take to answer ({DEFAULT_TIMEOUT:g})", type=float),
+}
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("adam-conformance", "conformance gate for Adam and AdamW")
-
-    def add(name: str, metavar: str, help: str, **attributes: object) -> None:
-        group.addoption(f"--adam-{name}", metavar=metavar, help=help, **attributes)
-
-    add("impl", "IMPL", "numpy, torch, jax, module:Name, file.py:Name or exec:COMMAND; also spelled --impl")
-    add("opt", "KEY=VALUE", "an extra constructor argument; repeatable", action="append")
-    add("dtype", "A,B", "float32, float64, bfloat16, float16", action="append")
-    add("dialect", "A,B", "declared departures from the specification, such as eps-hat", action="append")
-    add("precision", "A,B", "a precision profile, such as state=float32 or approximate", action="append")
-    add(
-        "fixed-eps",
-        "EPS",
-        "the built-in ε of an optimizer that takes none; the verdict is partial",
-        type=float,
-    )
-    add("legacy", "IMPL", "an older implementation to match exactly at params = 0")
-    add("depth", "DEPTH", "default, or deep: search further, with the costly sizes and horizons")
-    add("seed", "N", "the seed of a deep search", type=int)
-    add("device", "NAME", "the accelerator for torch or JAX")
-    add("waivers", "FILE", "known failures, each with a reason")
-    add("report", "FILE", "write a .json, .md or .html report; repeatable", action="append")
-    add("timeout", "SECONDS", f"how long exec:COMMAND may take to answer ({DEFAULT_TIMEOUT:g})", type=float)
-    group.addoption("--adam-strict", action="store_true", default=None, help="fail on SHOULD clauses too")
+    for name, attributes in _OPTIONS.items():
+        group.addoption(name, **attributes)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,13 +57,12 @@ def pytest_load_initial_conftests(
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    given = [name for name, value in vars(config.option).items() if name.startswith("adam_") and value is not None]
-    if "adam_impl" in given:
+    if config.option.adam_impl is not None:
         with plain_imports():
             from adam_conformance.pytest_session import GateSession
 
             config.pluginmanager.register(GateSession(config), "adam-conformance-session")
-    elif typed := [arg for arg in config.invocation_params.args if str(arg).startswith("--adam-")]:
+    elif typed := [arg for arg in config.invocation_params.args if str(arg).partition("=")[0] in _OPTIONS]:
         # Otherwise the project's own tests would run, and their green be taken for the gate's.
         raise pytest.UsageError(f"{typed[0].partition('=')[0]} needs --adam-impl, or its short form --impl")
 

@@ -20,6 +20,9 @@ class Subject:
     twin: Build | None = None  # the same library's plain Adam
     close: Callable[[], None] = lambda: None
 
+    def offers(self, dtype: str) -> bool:
+        return self.dtypes is None or dtype in self.dtypes
+
     @property
     def label(self) -> str:
         return " ".join([self.name, *(f"{key}={value!r}" for key, value in self.options.items())])

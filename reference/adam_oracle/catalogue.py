@@ -134,10 +134,13 @@ _RECIPES = (
            DYADIC._replace(betas=(1e-3, 1e-4)), 3),
 )
 
-# Cases beyond the range of float32, which expose a floor or a clamp written for it.
+# Cases beyond what float32 can hold or judge.
 _FLOAT64_RECIPES = (
     Recipe("epsilon/below-float32", "a floor at float32's smallest number",
            DYADIC._replace(eps=1e-100), 3, ONE_SIGNED, (-340, -130)),
+    *(Recipe(f"hyperparameter-range/betas-{nines}-nines", "a shortcut for 1-β^t where β is near 1",
+             DYADIC._replace(betas=(1 - 10.0**-nines, 1 - 0.5 * 10.0**-nines)), 3, ONE_SIGNED, lanes=2)
+      for nines in (5, 7)),
     Recipe("decay/below-float32", "1-α·λ formed in float32",
            DYADIC._replace(lr=1e-6, weight_decay=1e-6), 2, ["zero"], params="changed"),
 )

@@ -46,6 +46,8 @@ def _legacy(trial: Trial) -> None:
     older = bench.legacy.build if bench.legacy else bench.subject.twin
     if older is None:
         raise NotChecked("no older implementation was named with --adam-legacy")
+    if bench.legacy and not bench.legacy.offers(bench.name):
+        raise NotChecked(f"the older implementation has no {bench.name}")
     bench.require_caller_params()
     for spread in _spreads(trial, _AT_ZERO):
         trial.verify(spread)

@@ -197,3 +197,12 @@ class MomentumSnappedAgainstVariance(Adam):
 
     def store(self, s, m, v):
         super().store(s, np.where(np.abs(m) < 1e-7 * np.sqrt(v), 0, m), v)
+
+
+@broken(("float64",))
+class SeriesCorrectionNearOne(Adam):
+    """To avoid cancellation 1-β^t becomes t(1-β) whenever that is under 1e-4: right only to first order."""
+
+    def correction(self, s, beta):
+        x = s.t * (1 - beta)
+        return x if x < 1e-4 else super().correction(s, beta)

@@ -20,7 +20,7 @@ NEAR_ONE = (-3, 1)
 # Every lane feels ε, decay and both moments, so one element anywhere in a tensor exposes a fault.
 LANES = Recipe(
     "update/lanes", "a fault in any term, at any position",
-    UNEVEN, 4, MOVING, (-2, 0), "changed", (-3, -1), lanes=16,
+    UNEVEN, 4, (*MOVING, "fading"), (-2, 0), "changed", (-3, -1), lanes=16,
 )  # fmt: skip
 PLAIN_LANES = LANES._replace(id="update/lanes-without-decay", settings=UNEVEN._replace(weight_decay=0.0))
 # By its last period this run has forgotten its start, so that period can be repeated for ever.

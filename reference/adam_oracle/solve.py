@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
         return bounds.is_conclusive(bound, self.move, self.step, self.errors.at_rest, self.precision)
 
 
-def bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
+def _bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
     """Put bounds on a step. `origin` is what the caller last set the parameters to."""
     if numbers is FAST:
         # The bound is convex in u, so scaling it covers this evaluation's own rounding.
@@ -65,26 +65,29 @@ def _as_floats(step: Step) -> Step:
     )
 
 
+def steps(case: Case, dialect: Dialect, numbers: Numbers, stepper: Stepper = equations.step) -> Iterator[Step]:
+    """Each step of a case. Call it under `np.errstate(all="ignore")`: outside the domain, NaN is the answer."""
+    params = zeros = numbers.array(np.zeros(case.lanes))
+    state = State(*(zeros if values is None else numbers.array(values) for values in case.start[1:]))
+    for t, inputs in enumerate(case.steps, case.start.t + 1):
+        params = params if inputs.params is None else numbers.array(inputs.params)
+        k = equations.coefficients(case.settings._replace(lr=inputs.lr), t, dialect, numbers)
+        step = stepper(k, state, numbers.array(inputs.grads), params, numbers)
+        yield step
+        state, params = step.state, step.params
+
+
 def trajectory(
     case: Case, dialect: Dialect, precision: Precision, numbers: Numbers, stepper: Stepper = equations.step
 ) -> Iterator[Outcome]:
-    """Each step of a case. Call it under `np.errstate(all="ignore")`: outside the domain, NaN is the answer."""
-    zeros, start = numbers.array(np.zeros(case.lanes)), case.start
-    if start.m is None:
-        state, errors = State(zeros, zeros, zeros), bounds.FRESH
-    else:
-        state = State(*(zeros if values is None else numbers.array(values) for values in start[1:]))
-        errors = bounds.given(start.m)
-    params = origin = zeros
-    for t, inputs in enumerate(case.steps, start.t + 1):
+    """The same steps, with their bounds."""
+    errors, origin = bounds.FRESH if case.start.m is None else bounds.given(case.start.m), None
+    for inputs, step in zip(case.steps, steps(case, dialect, numbers, stepper), strict=True):
         if inputs.params is not None:
-            params = origin = numbers.array(inputs.params)
-            errors = errors._replace(params=0.0, returned=0.0)
-        k = equations.coefficients(case.settings._replace(lr=inputs.lr), t, dialect, numbers)
-        step = stepper(k, state, numbers.array(inputs.grads), params, numbers)
-        outcome = bounded(step, errors, origin, precision, numbers)
+            errors, origin = errors._replace(params=0.0, returned=0.0), step.old_params
+        outcome = _bounded(step, errors, origin, precision, numbers)
         yield outcome
-        state, params, errors = step.state, step.params, outcome.errors
+        errors = outcome.errors
 
 
 class Expected(NamedTuple):

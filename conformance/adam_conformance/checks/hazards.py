@@ -10,11 +10,12 @@ from adam_conformance.bench import Bench
 from adam_conformance.checks.spread import LARGER_LIST, flatten
 from adam_conformance.checks.trial import Check, Trial
 from adam_conformance.outcomes import Failure, NotChecked
-from adam_oracle import equations
+from adam_oracle.cases import Case, Inputs
 from adam_oracle.catalogue import DEFAULT
-from adam_oracle.equations import Settings, State
+from adam_oracle.equations import Settings
 from adam_oracle.formats import FLOAT16
 from adam_oracle.numbers import FAST
+from adam_oracle.solve import steps
 
 
 class _Hazard(NamedTuple):
@@ -77,10 +78,9 @@ def _hazard(hazard: _Hazard, trial: Trial) -> None:
 
 
 def _exact(hazard: _Hazard, bench: Bench) -> float:
-    history = [gradient for gradient, count in hazard.phases for _ in range(count)]
-    state, theta = State(0.0, 0.0, 0.0), hazard.theta
-    for t, gradient in enumerate(history + [hazard.phases[-1][0]] * hazard.last_step_only, 1):
-        k = equations.coefficients(hazard.settings, t, bench.dialect, FAST)
-        step = equations.step(k, state, gradient, 0.0 if t > len(history) else theta, FAST)
-        state, theta = step.state, step.params
-    return float(theta)
+    inputs = [Inputs(hazard.settings.lr, np.array([g]), None) for g, count in hazard.phases for _ in range(count)]
+    inputs[0] = inputs[0]._replace(params=np.array([hazard.theta]))
+    if hazard.last_step_only:
+        inputs.append(Inputs(hazard.settings.lr, np.array([hazard.phases[-1][0]]), np.zeros(1)))
+    *_, last = steps(Case("hazard", "", hazard.settings, tuple(inputs)), bench.dialect, FAST)
+    return float(last.params[0])

@@ -1,5 +1,6 @@
 """Sizes, ranks and list lengths."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
@@ -10,7 +11,7 @@ import numpy as np
 from adam_conformance.bench import Bench
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import LARGER_LIST, Shape, Spread
-from adam_conformance.checks.trial import Check, Trial, twist
+from adam_conformance.checks.trial import Check, Trial
 from adam_conformance.outcomes import Failure, NotChecked
 from adam_oracle.catalogue import LANES, PLAIN_LANES
 
@@ -85,15 +86,22 @@ def _lists(lists: list[list[Shape]], trial: Trial) -> None:
     if lists in (_LISTS["ranks"], _LISTS["unit-axes"]) and "ignores_shapes" in trial.bench.abilities:
         raise NotChecked("the implementation is given sizes, not shapes")
     for shapes in lists:
-        small = sum(np.prod(shape) for shape in shapes) < _SMALL and len(shapes) < 100
-        survey(trial, shapes, LANES.id, 3 if small else 2)
-        if small:  # λ = 0 often has a kernel of its own
+        small = sum(map(math.prod, shapes)) < _SMALL
+        survey(trial, shapes, LANES.id, 3 if small and len(shapes) < 60 else 2)
+        if small and len(shapes) < 100:  # λ = 0 often has a kernel of its own
             survey(trial, shapes, PLAIN_LANES.id, 2)
-        if len(shapes) >= 100 and len(set(shapes)) == 1 and "set_lr" in trial.bench.abilities:
-            schedule = trial.bench.vector("learning-rate/schedule").first(2)
-            trial.verify(trial.spread(schedule))
-            with twist("in a long list", "tensor-list", "a changed α does not reach every tensor of a long list"):
-                trial.verify(trial.spread(schedule, shapes))
+        if small and "set_lr" in trial.bench.abilities:
+            _changed_lr(trial, shapes)
+
+
+def _changed_lr(trial: Trial, shapes: Sequence[Shape]) -> None:
+    for id in ("learning-rate/schedule", "learning-rate/small-changes")[: 1 if len(shapes) > 60 else 2]:
+        vector = trial.bench.vector(id).first(2)
+        try:
+            trial.verify(trial.spread(vector, shapes))
+        except Failure as failure:
+            trial.verify(trial.spread(vector))  # the control
+            raise failure.showing("tensor-list", "a changed α does not reach every tensor as it should") from None
 
 
 def survey(trial: Trial, shapes: Sequence[Shape], id: str, steps: int) -> None:

@@ -20,12 +20,15 @@ def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[
     merged: dict[tuple[str, str], Finding] = {}
     dialects: list[Dialect | None] = []
     budget, hint = Budget(SECONDS), None
-    for position, bench in enumerate(benches):
-        own = [result for result in results if result.dtype == bench.name and result.clause not in SHOULD]
-        if not any(result.status == "failed" and "stale_waiver" not in result.evidence for result in own):
+    judged = [result for result in results if result.clause not in SHOULD]
+    waiting = {r.dtype for r in judged if r.status == "failed" and "stale_waiver" not in r.evidence}
+    for bench in benches:
+        own = [result for result in judged if result.dtype == bench.name]
+        if bench.name not in waiting:
             dialects.append(None if any(result.status == "waived" for result in own) else bench.dialect)
             continue
-        inquiry = _Inquiry(bench, own, budget.share(len(benches) - position))
+        inquiry = _Inquiry(bench, own, budget.share(len(waiting)))
+        waiting.remove(bench.name)
         with suppress(OutOfTime, Failure):
             inquiry.investigate(hint)
         hint = inquiry.dialect or hint

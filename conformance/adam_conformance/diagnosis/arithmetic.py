@@ -77,11 +77,12 @@ def _kinds(seen: Observations, hint: Dialect | None) -> Iterator[Iterable[Explan
         yield [found for dialect in likely for found in fitted(seen, dialect)]
     if _is_right(seen, seen.cases[0], declared):
         return  # an undeclared switch would show in this case
-    yield (found for dialect in all_dialects() for found in _imprecise(seen, dialect, named_only=True))
+    single = replace(seen.bench.precision, arithmetic=FLOAT32)
+    near = (dialect for dialect in all_dialects() if seen.is_near(dialect, precision=single))
+    yield (found for dialect in near for found in _imprecise(seen, dialect))
     # A hard-coded setting is right at the defaults, so the dialect shows there undisturbed.
     at_defaults = (dialect for dialect in all_dialects() if seen.fit(dialect, only=_AT_DEFAULTS) is not None)
     yield (Explanation(dialect, fault) for dialect in islice(at_defaults, 2) for fault in known)
-    # These change the first step at least, so each wrong guess is dropped at once.
     common = (frozenset([switch]) for switch in ("eps-hat", "no-bias-correction", "l2", "no-decay", "decay-after"))
     yield (Explanation(dialect, fault) for dialect in common if dialect not in likely for fault in known)
 
@@ -129,7 +130,7 @@ def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explan
         yield Explanation(dialect, Suspect("scaled-gradients-or-epsilon", summary, "Use both as given.", stepper))
 
 
-def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -> Iterator[Explanation]:
+def _imprecise(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     """A wide profile admits any small error, so the error must also look like that profile's."""
     precision = seen.bench.precision
     if precision.params is FLOAT64 and not precision.arithmetic:
@@ -141,8 +142,6 @@ def _imprecise(seen: Observations, dialect: Dialect, named_only: bool = False) -
             fault = Suspect("float32-accuracy", "float64 has only float32 accuracy", advice, equations.step)
             yield Explanation(dialect, fault, replace(precision, arithmetic=FLOAT32))
             return
-    if named_only:
-        return
     errors = _relative_errors(seen, _SHARP, dialect)
     largest = np.abs(errors).max()
     if (

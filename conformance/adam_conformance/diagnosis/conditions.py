@@ -72,7 +72,7 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         _DECAY_ALONE,
         {f"λ = {rate:g}": {"weight_decay": rate, "lr": float(f"{0.25 / rate:.2g}")} for rate in rates},
     )
-    for betas in ((0.01, 1e-4, 0.0), (0.99, 0.999, 0.9999, slow_betas(2**60, seen.bench.precision)[1])):
+    for betas in ((0.01, 1e-4, 0.0), (0.99, 0.999, 0.9999, 0.99999, slow_betas(2**60, seen.bench.precision)[1])):
         yield _Sweep(_AT_ZERO, {f"β₁ = {beta!r}": {"betas": (beta, 0.6)} for beta in betas})
         yield _Sweep(_AT_ZERO, {f"β₂ = {beta!r}": {"betas": (0.3, beta)} for beta in betas})
     for name, pair in (("β₁", (1e-30, 0.9)), ("β₂", (0.9, 1e-30))):

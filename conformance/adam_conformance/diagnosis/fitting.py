@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Container, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from adam_oracle.catalogue import LANES, STEADY
 from adam_oracle.dialects import Dialect
 from adam_oracle.numbers import FAST, Array
 from adam_oracle.precision import Precision
-from adam_oracle.solve import Stepper, Vector, trajectory
+from adam_oracle.solve import Stepper, Vector, steps, trajectory
 
 # These tell most hypotheses apart within a step or two. All the other short cases then confirm.
 _FIRST = (LANES.id, "update/dyadic", "epsilon/around-default")
@@ -100,20 +101,29 @@ class Observations:
             columns = (outcome.value("params"), bound, outcome.conclusive(bound))
             yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
 
-    def _comparisons(
-        self,
-        dialect: Dialect,
-        stepper: Stepper,
-        precision: Precision | None,
-        free_running: bool,
-        only: Container[str] | None,
-    ) -> Iterator[Comparison]:
+    def _observed_cases(self, only: Container[str] | None, free_running: bool) -> Iterator[tuple[Case, Array]]:
         for case in self.cases:
             self.budget.check()
             if (only is None or case.id in only) and (actual := self.observed(case)) is not None:
-                yield from self.compare(
-                    case.free_running() if free_running else case, actual, dialect, stepper, precision
-                )
+                yield case.free_running() if free_running else case, actual
+
+    def is_near(
+        self,
+        dialect: Dialect,
+        stepper: Stepper = equations.step,
+        precision: Precision | None = None,
+        free_running: bool = False,
+        only: Container[str] | None = None,
+    ) -> bool:
+        """Most guesses miss the first cases by more than any bound, which is ten times cheaper to see."""
+        precision = precision or self.bench.precision
+        share = 4096 * precision.scalar.unit + 64 * precision.coarsest.unit
+        for case, actual in islice(self._observed_cases(only, free_running), len(_FIRST)):
+            for results, step in zip(actual, steps(case, dialect, FAST, stepper), strict=True):
+                reach = share * (np.abs(step.old_params) + np.abs(step.update))
+                if np.count_nonzero(np.abs(results[: case.lanes] - step.params) > reach) > case.lanes / 3:
+                    return False
+        return True
 
     def fit(
         self,
@@ -125,15 +135,18 @@ class Observations:
         only: Container[str] | None = None,
     ) -> float | None:
         """The mean error over the bound if every case agrees, else None. `leeway` is the share that may not."""
+        if not self.is_near(dialect, stepper, precision, free_running, only):
+            return None
         total = wrong = conclusive = 0
         shares = 0.0
-        for comparison in self._comparisons(dialect, stepper, precision, free_running, only):
-            misfits = int(comparison.wrong.sum())
-            total, wrong = total + WIDTH, wrong + misfits
-            if wrong > leeway * (total + 10 * WIDTH):
-                return None
-            counted = comparison.conclusive & ~comparison.wrong & (comparison.bound > 0) & (comparison.bound < np.inf)
-            conclusive += int(counted.sum())
-            shares += float((np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum())
+        for case, actual in self._observed_cases(only, free_running):
+            for comparison in self.compare(case, actual, dialect, stepper, precision):
+                misfits = comparison.wrong
+                total, wrong = total + WIDTH, wrong + int(misfits.sum())
+                if wrong > leeway * (total + 10 * WIDTH):
+                    return None
+                counted = comparison.conclusive & ~misfits & (comparison.bound > 0)
+                conclusive += int(counted.sum())
+                shares += float((np.abs(comparison.actual - comparison.expected) / comparison.bound)[counted].sum())
         # A hypothesis that predicts little would fit anything.
         return shares / conclusive if conclusive > total / 3 and wrong <= leeway * total else None

@@ -116,6 +116,7 @@ def _rules(wrong: list[Tensor], right: list[Tensor]) -> Iterator[Rule]:
 
     position, length = min(t.position for t in wrong), min(len(t.shapes) for t in wrong)
     yield _whole("tensor-list", "only the last tensor of a list", lambda t: t.position == len(t.shapes) - 1 > 0)
+    yield _whole("tensor-list", "only lists that end with an empty tensor", lambda t: math.prod(t.shapes[-1]) == 0)
     yield _whole(
         "tensor-list",
         "only the tensors after an empty one",

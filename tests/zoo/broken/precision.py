@@ -206,3 +206,12 @@ class SeriesCorrectionNearOne(Adam):
     def correction(self, s, beta):
         x = s.t * (1 - beta)
         return x if x < 1e-4 else super().correction(s, beta)
+
+
+@broken(("float64",))
+class ScalarPathRoundsScheduledRate(Adam):
+    """Zero-dimensional parameters take a scalar path where a scheduled lr is kept as a float32."""
+
+    def set_lr(self, lr):
+        for s in self.slots:
+            s.lr = through(np.float32, lr) if s.m.ndim == 0 else float(lr)

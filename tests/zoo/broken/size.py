@@ -208,3 +208,12 @@ class TailOverlapsBody(Adam):
             lap = slice(g.size - 16, g.size - tail)
             new[lap] = super().second_moment(s, new[lap], g.ravel()[lap])
         return new.reshape(g.shape)
+
+
+@broken()
+class MaximumAliasesVarianceInBigKernel(Adam):
+    """The kernel for over 2^18 elements is handed v as its unused v_max, so v never falls."""
+
+    def second_moment(self, s, v, g):
+        new = super().second_moment(s, v, g)
+        return np.maximum(new, v) if v.size > 2**18 else new

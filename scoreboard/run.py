@@ -31,7 +31,7 @@ differs several hundredfold. Every failure is confirmed by a script that does no
 
 def _run(library: Record, *words: str, check: bool = False) -> None:
     environment = os.environ | library.get("env", {})
-    subprocess.run([sys.executable, *words], cwd=HERE, env=environment, check=check, stdout=subprocess.DEVNULL)
+    subprocess.run([sys.executable, *words], cwd=HERE, env=environment, check=check, capture_output=True)
 
 
 def _gate(library: Record, run: Record, *more: str) -> Record:

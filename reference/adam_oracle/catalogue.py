@@ -64,8 +64,8 @@ _RECIPES = (
     *(Recipe(f"bias-correction/only-{name}-remembers", "one correction dropped when the other has run out",
              DYADIC._replace(betas=betas), 12, ONE_SIGNED, NEAR_ONE, lanes=2)
       for name, betas in (("m", (0.9375, 1e-30)), ("v", (1e-30, 0.9375)))),
-    Recipe("epsilon/minute", "a floor under ε at the root of the smallest number",
-           DYADIC._replace(eps=1e-30), 1, ["constant"], (-57, -50), lanes=4),
+    Recipe("epsilon/minute", "ε raised or lost where its square underflows",
+           DYADIC._replace(eps=2e-20), 1, ["constant"], (-55, -50), lanes=4),
     Recipe("epsilon/around-default", "ε before the correction, under the root, clamped or ignored",
            DEFAULT._replace(lr=1.0), 3, ONE_SIGNED, (-30, -23)),
     Recipe("epsilon/large", "ε hard-coded, narrowed or misplaced",

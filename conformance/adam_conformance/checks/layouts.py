@@ -24,6 +24,9 @@ _VIEWS: dict[str, Layout] = {
     "transposed": lambda room: room[: 67 * 75].reshape(67, 75).T,  # larger than a tile, and no multiple of one
     "transposed and square": lambda room: room[:36].reshape(6, 6).T,
     "transposed to channels-last": lambda room: room[:120].reshape(2, 4, 5, 3).transpose(0, 3, 1, 2),
+    "transposed to channels-last in 3D": lambda room: np.moveaxis(room[:72].reshape(2, 2, 3, 2, 3), -1, 1),
+    "transposed in its first two axes": lambda room: room[:60].reshape(3, 4, 5).swapaxes(0, 1),
+    "transposed in its last two axes": lambda room: room[:60].reshape(3, 4, 5).swapaxes(1, 2),
     "sliced with a step": lambda room: room[: 2 * WIDTH : 2],
     "sliced from a wider matrix": lambda room: room[:160].reshape(8, 20)[:, 1:18],
     "sliced as one column": lambda room: room[:95].reshape(19, 5)[:, 2:3],

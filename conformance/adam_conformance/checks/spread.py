@@ -14,8 +14,8 @@ from adam_oracle.precision import Precision
 from adam_oracle.solve import Vector
 
 Shape = tuple[int, ...]
-# The second is past the size from which libraries change kernels, or quantise their state in blocks.
-LARGER_LIST: list[Shape] = [(WIDTH,), (64, 128)]
+# The second is large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.
+LARGER_LIST: list[Shape] = [(WIDTH,), (1024, 8)]
 # Prime, and longer than any tensor of the default gate but the largest: no block size lines up with it.
 _PERIOD = 131_071
 

@@ -112,3 +112,12 @@ class EpsFlooredAtRootOfTiny(Adam):
     def prepare(self, s, param):
         if s.eps:
             s.eps = max(s.eps, math.sqrt(np.finfo(np.float32).tiny))
+
+
+@broken()
+class EpsSquaredInFloat32AndBack(Adam):
+    """The kernel takes eps squared as a flushed float32 and roots it again, so eps below 1e-19 vanishes."""
+
+    def denominator(self, s, v):
+        eps = s.eps if s.eps**2 >= float(np.finfo(np.float32).tiny) else 0.0
+        return np.sqrt(self.v_hat(s, v)) + eps

@@ -184,3 +184,14 @@ class LazyRows(Adam):
             touched = grad.any(axis=1, keepdims=True)
             s.m, s.v = np.where(touched, s.m, m), np.where(touched, s.v, v)
         return new
+
+
+@broken()
+class TallMatrixIdleRowsFrozen(Adam):
+    """Matrices of 1,024 rows or more are taken for embeddings: rows with an all-zero gradient keep their old v."""
+
+    def second_moment(self, s, v, g):
+        new = super().second_moment(s, v, g)
+        if g.ndim == 2 and len(g) >= 1024:
+            return np.where(g.any(axis=1, keepdims=True), new, v)
+        return new

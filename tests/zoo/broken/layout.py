@@ -197,3 +197,13 @@ class StateOrderFollowsCurrentParam(Adam):
         s.m, s.v = (x.ravel(before).reshape(x.shape, order=order) for x in (s.m, s.v))
         s.order = order
         return super().step_tensor(s, grad, param)
+
+
+@broken()
+class ChannelsLast3dGradient(Adam):
+    """A channels-last-3d gradient passes the density test and is read in memory order."""
+
+    def step_tensor(self, s, grad, param):
+        if grad.ndim == 5 and np.moveaxis(grad, 1, -1).flags.c_contiguous:
+            grad = np.moveaxis(grad, 1, -1).reshape(grad.shape)
+        return super().step_tensor(s, grad, param)

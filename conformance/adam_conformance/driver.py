@@ -44,11 +44,14 @@ class Driver:
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         return guarded(method, lambda: getattr(self.adapter, method)(*args, **kwargs))
 
-    def step(self, grads: Sequence[Array | None], params: list[Array], lr: float | None = None) -> list[Array]:
-        """The new parameters, which may be the adapter's own buffers: copy what you keep."""
-        if lr is not None and lr != self.lr:
+    def use_lr(self, lr: float) -> None:
+        if lr != self.lr:
             self.call("set_lr", lr)
             self.lr = lr
+
+    def step(self, grads: Sequence[Array | None], params: list[Array], lr: float | None = None) -> list[Array]:
+        """The new parameters, which may be the adapter's own buffers: copy what you keep."""
+        self.use_lr(self.lr if lr is None else lr)
         return self._parameters("step", self.call("step", list(grads), list(params)))
 
     def repeat(self, grads: list[Array], params: list[Array], count: int) -> list[Array]:

@@ -46,9 +46,15 @@ def _own_settings(trial: Trial) -> None:
         trial.verify(spread)
     with twist("in a parameter group", "groups", "a parameter group does not use all of its own settings and state"):
         _run(trial, spreads)
-    with twist("after a group was added in mid-run", "groups", "a group added in mid-run disturbs the step counts"):
+    with twist(
+        "after a group was added in mid-run",
+        "groups",
+        "a group added in mid-run disturbs the step counts or the settings",
+    ):
         for late in spreads[:2]:  # with the same settings as the first group, and with others
             _run(trial, [spreads[0], late], joins_late=True)
+        if "set_lr" in bench.abilities:
+            _run(trial, [trial.spread("learning-rate/schedule"), spreads[1]], joins_late=True)
     if "compiles_per_shape" not in bench.abilities:
         crowds = [trial.spread(spread.vector, [(2,)] * 65) for spread in spreads[:2]]
         trial.verify(trial.spread(crowds[0].vector, [(2,)] * 130))
@@ -86,6 +92,7 @@ def _run(
             saved, driver = driver.call("save"), build(live)
             driver.call("load", saved)
         if step and joins_late:
+            driver.use_lr(spreads[0].case.steps[step].lr)
             add(driver, live)
             live += 1
         grads: list[Array | None] = [array for n in range(live) for array in spreads[n].grads(taken[n])]

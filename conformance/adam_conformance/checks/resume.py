@@ -16,7 +16,7 @@ _OTHER = Settings(0.07, (0.8, 0.9), 0.01, 0.3)
 # A case, and the number of steps after which it is saved. Some have a setting at zero, which `saved or new` loses.
 _SAVES = (
     *((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1)),
-    *(("learning-rate/schedule", 2), ("learning-rate/warm-up", 1), ("step-count/jump-to-65536", 1)),
+    *(("learning-rate/schedule", 1), ("learning-rate/warm-up", 1), ("step-count/jump-to-65536", 1)),
     *((PLAIN_LANES.id, 1), ("epsilon/zero", 1), ("accuracy/memoryless", 1)),
 )
 _EQUAL: list[Shape] = [(3,)] * 12  # more than ten, since names sort "10" before "2"
@@ -54,6 +54,7 @@ def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> N
         for _ in range(after):
             original.call("save")  # an earlier checkpoint must leave nothing behind
             params = [array.copy() for array in next(run)]
+        original.use_lr(steps[after].lr)  # a scheduler runs before the checkpoint is written
         saved, lr = original.call("save"), original.lr
         for i, results in enumerate(run, after):  # saving must not disturb it, nor it the checkpoint
             trial.judge(spread, i, results)
@@ -62,9 +63,10 @@ def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> N
         for i in range(after, len(steps)):
             if i in (after, after + 2):  # a resumed run takes two steps, and is then saved and resumed in its turn
                 settings = _OTHER if "other settings" in target else spread.case.settings._replace(lr=lr)
-                resumed = original if "further" in target else bench.start(settings, [p.copy() for p in params])
-                resumed.call("load", saved)
-                resumed.lr = lr
+                for _ in range(2 if i == after else 1):  # a checkpoint is also written straight after loading
+                    resumed = original if "further" in target else bench.start(settings, [p.copy() for p in params])
+                    resumed.call("load", saved)
+                    saved, resumed.lr = resumed.call("save"), lr
             params = [array.copy() for array in resumed.step(spread.grads(i), spread.params(i, params), steps[i].lr)]
             trial.judge(spread, i, params)
             recorded.append(flatten(params))

@@ -206,3 +206,13 @@ class DecaySkipsUntouchedRows(Adam):
 
     def decay(self, s, p):
         return super().decay(s, p) * s.touched
+
+
+@broken()
+class TensorStraddlingBucketsDecaysTwice(Adam):
+    """Decay runs on whole tensors per bucket of 2^20 elements, so twice on one that starts mid-bucket and crosses."""
+
+    def decay(self, s, p):
+        start = sum(x.m.size for x in self.slots[: s.index]) % 2**20
+        once = super().decay(s, p)
+        return once + super().decay(s, p - once) if start and start + p.size > 2**20 else once

@@ -217,3 +217,16 @@ class GroupsBatchedWithoutEps(FullAdam):
             return slot.lr, slot.beta1, slot.beta2, slot.weight_decay
 
         s.eps = next(other.eps for other in self.slots if key(other) == key(s))
+
+
+@broken()
+class AddGroupUndoesSchedule(FullAdam):
+    """Adding a group rebuilds the table of rates from each older group's initial rate."""
+
+    def prepare(self, s, param):
+        s.initial_lr = s.lr
+
+    def add_group(self, params, **settings):
+        for s in self.slots:
+            s.lr = s.initial_lr
+        super().add_group(params, **settings)

@@ -185,3 +185,39 @@ class SaveCountsStepsSinceLoad(FullAdam):
 
     def save_slot(self, s):
         return super().save_slot(s) | {"t": s.t - getattr(s, "start", 0)}
+
+
+@broken()
+class SaveBeforeLazyRestoreLosesState(FullAdam):
+    """Loaded moments are installed at the next step, and a save before that writes the old ones."""
+
+    def load_slot(self, s, record):
+        old = s.m, s.v
+        super().load_slot(s, record)
+        s.unrestored = old
+
+    def store(self, s, m, v):
+        s.unrestored = None
+        super().store(s, m, v)
+
+    def save_slot(self, s):
+        record = super().save_slot(s)
+        if getattr(s, "unrestored", None):
+            record["m"], record["v"] = (x.copy() for x in s.unrestored)
+        return record
+
+
+@broken()
+class SaveHoldsRateOfLastStep(FullAdam):
+    """The checkpoint holds the rate that the last step used, not one that the scheduler has set since."""
+
+    def store(self, s, m, v):
+        s.used_lr = s.lr
+        super().store(s, m, v)
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record)
+        s.used_lr = s.lr
+
+    def save_slot(self, s):
+        return {**super().save_slot(s), "lr": getattr(s, "used_lr", s.lr)}

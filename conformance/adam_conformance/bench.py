@@ -96,6 +96,10 @@ class Bench:
     def can_run(self, case: Case) -> bool:
         return set(needs(case)) <= self.abilities
 
+    def require_own_memory(self) -> None:
+        if "copies_arrays" in self.abilities:
+            raise NotChecked("the arrays are copied on their way to the implementation")
+
     def require_exact_bits(self) -> None:
         if self.precision.stochastic:
             raise NotChecked("stochastic rounding gives other bits in each run")

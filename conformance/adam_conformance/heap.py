@@ -1,6 +1,9 @@
+from functools import cache
+
 import numpy as np
 
 
+@cache
 def keep_freed_memory() -> None:
     """Spare array temporaries their page faults, which cost more than the arithmetic on them.
 

@@ -83,7 +83,9 @@ class GateSession:
             raise pytest.UsageError(str(error)) from None
         config.add_cleanup(self.gate.close)
         if self.gate_only:
-            gc.freeze()  # a framework's import leaves a million objects, which every collection would walk
+            # Every collection would walk the million objects of a framework's import, and find little else.
+            gc.freeze()
+            gc.set_threshold(50_000)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -104,7 +104,7 @@ class Precision:
             else:
                 keys = ", ".join(f"{key}=DTYPE" for key in ("state", *_FORMAT_KEYS))
                 raise InputError(f"unknown precision {word!r}; the valid ones are {keys}, {', '.join(_FLAGS)}")
-        profile = replace(self, **changes)
+        profile = replace(self, **changes) if changes else self  # which keeps what it has cached
         if sum((profile.master is not None, profile.compensated, profile.stochastic)) > 1:
             raise InputError("of the precisions master, compensated and stochastic, at most one can hold")
         return profile

@@ -45,8 +45,8 @@ class NumpyAdamW:
         if not (lr >= 0 and eps >= 0 and weight_decay >= 0 and all(0 <= beta < 1 for beta in betas)):
             raise ValueError(f"out of range: {lr=}, {betas=}, {eps=}, {weight_decay=}")
         for p in params:
-            zeros = np.zeros(p.shape, np.promote_types(p.dtype, np.float32))  # 16 bits are too few for v
-            self.slots.append(Slot(lr, betas, eps, weight_decay, m=zeros, v=zeros))
+            dtype = np.promote_types(p.dtype, np.float32)  # 16 bits are too few for v
+            self.slots.append(Slot(lr, betas, eps, weight_decay, np.zeros(p.shape, dtype), np.zeros(p.shape, dtype)))
 
     def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
         triples = zip(self.slots, grads, params, strict=True)
@@ -56,14 +56,16 @@ class NumpyAdamW:
         beta1, beta2 = slot.betas
         g, theta = np.asarray(grad, slot.m.dtype), np.asarray(param, slot.m.dtype)
         slot.t += 1
-        slot.m = beta1 * slot.m + (1 - beta1) * g
-        slot.v = beta2 * slot.v + (1 - beta2) * g * g
-        m_hat = slot.m / (1 - beta1**slot.t)
-        root_v_hat = np.sqrt(slot.v) / (1 - beta2**slot.t) ** 0.5  # v̂ itself would overflow sooner
-        return np.asarray(self._descend(slot, theta, m_hat / (root_v_hat + slot.eps)), param.dtype)
+        slot.m *= beta1
+        slot.m += (1 - beta1) * g
+        slot.v *= beta2
+        slot.v += (1 - beta2) * g * g
+        denominator = np.sqrt(slot.v) / (1 - beta2**slot.t) ** 0.5 + slot.eps  # v̂ itself would overflow sooner
+        update = slot.m / (1 - beta1**slot.t) / denominator * slot.lr
+        return np.asarray(self._decayed(slot, theta) - update, param.dtype)
 
-    def _descend(self, slot: Slot, theta: Array, direction: Array) -> Array:
-        return theta - slot.lr * direction - slot.lr * slot.weight_decay * theta
+    def _decayed(self, slot: Slot, theta: Array) -> Array:
+        return theta * (1 - slot.lr * slot.weight_decay)
 
     def set_lr(self, lr: float) -> None:
         for slot in self.slots:
@@ -86,5 +88,5 @@ class NumpyAdamW:
 class NumpyAdam(NumpyAdamW):
     """The plain-Adam twin: no decay term at all."""
 
-    def _descend(self, slot: Slot, theta: Array, direction: Array) -> Array:
-        return theta - slot.lr * direction
+    def _decayed(self, slot: Slot, theta: Array) -> Array:
+        return theta

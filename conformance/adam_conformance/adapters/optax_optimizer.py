@@ -47,13 +47,15 @@ class _Program:
     def __init__(self, factory: Any, arguments: Arguments, device: Any, jit: bool) -> None:
         self.factory, self.arguments, self.device = factory, arguments, device
         self.traced = jit and self._can_trace()
-        self.step: Any = jax.jit(self.untraced_step, static_argnums=0) if self.traced else self.untraced_step
-        self.repeat: Any = jax.jit(self._repeat, static_argnums=0) if self.traced else self._repeat
+        self.init, self.step, self.repeat = map(self._compiled, (self._init, self.untraced_step, self._repeat))
+
+    def _compiled(self, function: Any) -> Any:
+        return jax.jit(function, static_argnums=0) if self.traced else function
 
     def _can_trace(self) -> bool:
         groups, params = (Settings()._asdict(),), [np.zeros(1, np.float32)]
         try:
-            state = self.transformation((0,), groups).init(params)
+            state = jax.eval_shape(functools.partial(self._init, (0,)), groups, params)
             jax.eval_shape(functools.partial(self.untraced_step, (0,)), groups, state, params, params)
         except Exception:  # it branches on a value, or uses NumPy; any real fault shows again in the smoke test
             return False
@@ -62,6 +64,9 @@ class _Program:
     def transformation(self, labels: tuple[int, ...], groups: Groups) -> Any:
         parts = {label: self.factory(**self.arguments.keywords(group)) for label, group in enumerate(groups)}
         return optax.partition(parts, list(labels)) if len(parts) > 1 else parts[0]
+
+    def _init(self, labels: tuple[int, ...], groups: Groups, params: Any) -> Any:
+        return self.transformation(labels, groups).init(params)
 
     def untraced_step(self, labels: tuple[int, ...], groups: Groups, state: Any, grads: Any, params: Any) -> Any:
         updates, state = self.transformation(labels, groups).update(grads, state, params)
@@ -86,7 +91,7 @@ class OptaxAdapter:
         self.params: list[Array] = []
         self.labels: tuple[int, ...] = ()
         self.groups: Groups = ()
-        self.state: Any = None
+        self._earlier_leaves: list[Any] = []
         self.add_group(params, **settings)
 
     @contextmanager
@@ -97,28 +102,34 @@ class OptaxAdapter:
 
     def _fresh_state(self) -> Any:
         with self._mode():
-            return self.program.transformation(self.labels, self.groups).init(self.params)
+            return self.program.init(self.labels, self.groups, self.params)
 
-    def add_group(self, params: list[Array], **settings: Any) -> None:
-        self.params += [array.copy() for array in params]
-        self.labels += (len(self.groups),) * len(params)
-        self.groups += (settings,)
-        # The earlier groups' leaves come first in the larger state too.
-        kept, self.state = jax.tree.leaves(self.state), self._fresh_state()
-        if params[0].itemsize == 2:
+    @functools.cached_property
+    def state(self) -> Any:
+        """Built when it is first needed, so once for all the groups that were added until then."""
+        leaves, structure = jax.tree.flatten(fresh := self._fresh_state())
+        if self.params[0].itemsize == 2:
             # optax refuses a plain ε that the dtype would flush, but cannot see a traced one.
             step = functools.partial(self.program.untraced_step, self.labels, self.groups)
-            jax.eval_shape(step, self.state, self.params, self.params)
-        if kept:
-            self._replace_leaves([*kept, *jax.tree.leaves(self.state)[len(kept) :]])
+            jax.eval_shape(step, fresh, self.params, self.params)
+        # The earlier groups' leaves come first in the larger state too.
+        return jax.tree.unflatten(structure, [*self._earlier_leaves, *leaves[len(self._earlier_leaves) :]])
+
+    def add_group(self, params: list[Array], **settings: Any) -> None:
+        self.program.transformation((0,), (settings,))  # with plain numbers, so that the factory can refuse them
+        if "state" in vars(self):
+            self._earlier_leaves = jax.tree.leaves(vars(self).pop("state"))
+        self.params += params
+        self.labels += (len(self.groups),) * len(params)
+        self.groups += (settings,)
 
     def _run(self, function: Any, grads: list[Array], params: list[Array], *more: Any) -> list[Array]:
         with self._mode():
-            # Copies: JAX may alias a NumPy buffer, which the caller is free to reuse.
-            inputs: Any = [[array.copy() for array in arrays] for arrays in (grads, params)]
+            # JAX may keep a NumPy buffer in its state without a copy, and the caller is free to reuse it.
+            inputs: Any = [[array.copy() for array in grads], params]
             inputs = inputs if self.program.traced else jax.device_put(inputs)
             self.state, results = function(self.labels, self.groups, self.state, *inputs, *more)
-        return [np.array(result) for result in results]
+        return list(map(np.asarray, results))
 
     def step(self, grads: list[Array], params: list[Array]) -> list[Array]:
         return self._run(self.program.step, grads, params)
@@ -130,13 +141,10 @@ class OptaxAdapter:
 
     def set_lr(self, lr: float) -> None:
         """Rebuild with the new α. Whatever of the state depends on α, as under inject_hyperparams, follows."""
-        before = self._fresh_state()
+        state, before = self.state, self._fresh_state()
         self.groups = tuple(group | {"lr": lr} for group in self.groups)
         self.state = jax.tree.map(
-            lambda old, new, kept: kept if np.array_equal(old, new) else new,
-            before,
-            self._fresh_state(),
-            self.state,
+            lambda old, new, kept: kept if np.array_equal(old, new) else new, before, self._fresh_state(), state
         )
 
     def save(self) -> bytes:

@@ -11,7 +11,7 @@ from adam_conformance.bench import WIDTH, Bench
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import Spread
 from adam_conformance.checks.trial import Check, Trial, twist
-from adam_conformance.outcomes import Crash, Failure, NotChecked
+from adam_conformance.outcomes import Crash, Failure
 from adam_oracle.catalogue import LANES
 from adam_oracle.numbers import Array
 
@@ -68,13 +68,8 @@ def checks(bench: Bench) -> Iterator[Check]:
     yield Check("shapes/views-of-one-buffer", _one_buffer)
 
 
-def _require_own_memory(trial: Trial) -> None:
-    if "copies_arrays" in trial.bench.abilities:
-        raise NotChecked("the arrays are copied on their way to the implementation")
-
-
 def _layouts(side: str, trial: Trial) -> None:
-    _require_own_memory(trial)
+    trial.bench.require_own_memory()
     of_param, of_grad = _SIDES[side]
     failures: dict[str, Failure] = {}
     for name, layout in _VIEWS.items():
@@ -124,7 +119,7 @@ def _run(trial: Trial, spread: Spread, layouts: list[tuple[Layout | None, Layout
 
 def _one_buffer(trial: Trial) -> None:
     """As sharded training has them: each tensor begins where the one before it ends."""
-    _require_own_memory(trial)
+    trial.bench.require_own_memory()
     spread = trial.spread(trial.bench.vector(LANES.id).first(2), [(5,), (WIDTH,), (3, 4), (3, 4)])
     trial.verify(spread)
 

@@ -65,6 +65,7 @@ def _gradient_buffers_reused(trial: Trial) -> None:
 
 def _shared_gradient(trial: Trial) -> None:
     """The gradient of a sum reaches both terms as one array."""
+    trial.bench.require_own_memory()
     spread = trial.spread(trial.bench.vector(LANES.id).first(2))
     pair = Spread(spread.vector, spread.precision, spread.shapes * 2, np.tile(in_turn(spread.case.lanes), 2))
     trial.verify(pair)

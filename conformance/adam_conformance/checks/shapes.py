@@ -37,8 +37,8 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "launches": [[(2**16 + 5,) if count in (24, 30, 36, 48, 64, 110) else (2,) for count in range(1, 113)]],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
     "chunks": [[*_around(2**14, 2**15, 2**16), (10_001,), (100_003,)]],
-    # An odd size beyond 2^20, then a multiple of every smaller power of two that begins in mid-chunk.
-    "million": [[(1031, 1019), (2**20,)]],
+    # An odd size beyond 2^20 that begins in mid-chunk, and a multiple of every smaller power of two.
+    "million": [[(5,), (1031, 1019)], [(2**20,)]],
 }
 _DEEP_LISTS: dict[str, list[list[Shape]]] = {
     "large-chunks": [_around(2**power) for power in range(17, 23)],

@@ -1,6 +1,7 @@
 """A few elements of a live torch parameter, before and after a step."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,15 @@ from adam_conformance.adapters.torch_arrays import as_array
 from adam_conformance.adapters.torch_optimizer import TorchAdapter
 from adam_conformance.live.judging import Elements, Rules
 from adam_conformance.outcomes import Failure
-from adam_oracle.dialects import PLAIN, Dialect, has_maximum
+from adam_oracle.dialects import Dialect, has_maximum
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
-from adam_oracle.formats import FLOAT32, FORMATS, Format
+from adam_oracle.formats import FLOAT32, FORMATS
 from adam_oracle.numbers import Array
 from adam_oracle.precision import Precision
 
 _TORCH_KEYS = {"m": "exp_avg", "v": "exp_avg_sq", "t": "step", "v_max": "max_exp_avg_sq"}
-_FORMATS = {getattr(torch, name): format for name, format in FORMATS.items()}
+_DTYPES = {getattr(torch, name) for name in FORMATS}
 
 
 class Unwatchable(Exception):
@@ -57,15 +58,20 @@ def group_rules(group: dict[str, Any], declared: Dialect) -> tuple[Settings, Dia
         dialect |= {"amsgrad"}
     if group.get("decoupled_weight_decay") is False and not any("decay" in switch for switch in declared):
         dialect |= {"l2"}
-    return settings, dialect or PLAIN
+    return settings, dialect
 
 
-def _format(tensor: Any) -> Format:
+def _require_plain(tensor: Any) -> None:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
         raise Unwatchable("it, its gradient or its state is not a plain dense tensor")
-    if tensor.dtype not in _FORMATS:
+    if tensor.dtype not in _DTYPES:
         raise Unwatchable(f"it, its gradient or its state has dtype {tensor.dtype}")
-    return _FORMATS[tensor.dtype]
+
+
+@cache
+def _precision(*dtypes: np.dtype[Any]) -> Precision:
+    params, grads, m, v = (FORMATS[dtype.name] for dtype in dtypes)
+    return Precision(params, grads, m, v)
 
 
 @dataclass
@@ -78,7 +84,7 @@ class Sample:
     state: Any  # the optimizer's, by parameter
 
     def _take(self, tensor: torch.Tensor) -> Array:
-        _format(tensor)
+        _require_plain(tensor)
         if tensor.shape != self.param.shape:
             raise Unwatchable("its state has another shape than it has")
         if tensor.is_cpu:
@@ -104,11 +110,5 @@ class Sample:
     def end(self) -> tuple[int, Elements, Rules]:
         """The step count that the optimizer now shows, the elements, and the rules that their dtypes give."""
         counted, after = self._read()
-        params, grads, m, v = (
-            FORMATS[x.dtype.name] for x in (after["params"], self.before["grads"], after["m"], after["v"])
-        )
-        return (
-            counted,
-            Elements(self.before, after),
-            Rules(self.settings, self.taken + 1, self.dialect, Precision(params, grads, m, v)),
-        )
+        precision = _precision(after["params"].dtype, self.before["grads"].dtype, after["m"].dtype, after["v"].dtype)
+        return counted, Elements(self.before, after), Rules(self.settings, self.taken + 1, self.dialect, precision)

@@ -2,7 +2,6 @@
 
 import sys
 import time
-import traceback
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
@@ -21,7 +20,7 @@ from adam_oracle.precision import Declaration, Precision
 
 # Checking may take this share of the run's time; but the first steps, and one in every so many, are always checked.
 _SHARE_OF_TIME = 0.02
-_FIRST_STEPS, _LONGEST_GAP = 2, 40
+_FIRST_STEPS, _LONGEST_GAP = 2, 48
 
 
 class Watcher:
@@ -196,7 +195,10 @@ def _is_nested() -> bool:
     A counter of our own would go wrong for good once a step raised, since torch then skips the hooks after it.
     """
     wrapper = sys._getframe(2)
-    return any(frame.f_code is wrapper.f_code for frame, _ in traceback.walk_stack(wrapper.f_back))
+    frame = wrapper.f_back
+    while frame and frame.f_code is not wrapper.f_code:
+        frame = frame.f_back
+    return frame is not None
 
 
 def watch(
@@ -211,6 +213,6 @@ def watch(
     """Check `optimizer`'s steps from now on, without changing them. A fault gives a warning, and is in `.report()`.
 
     `names` takes `model.named_parameters()`. Each checked step samples `elements` of each tensor. By default as
-    many steps are checked as fit in 2% of the run's time, and at least one in 40; `every` fixes the interval.
+    many steps are checked as fit in 2% of the run's time, and at least one in 48; `every` fixes the interval.
     """
     return Watcher(optimizer, names, dialect, precision, elements, every)

@@ -5,13 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from adam_conformance.diagnosis.suspects import suspects
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.dialects import PLAIN, all_dialects
 from adam_oracle.equations import Settings
 from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, FORMATS
 from adam_oracle.numbers import EXACT, FAST
 from adam_oracle.precision import Precision
-from adam_oracle.solve import solve
+from adam_oracle.solve import solve, trajectory
 from soundness import hostile_case, shares_of_bound
 from support import check_without
 from zoo import CORRECT, FullAdam, profiles
@@ -82,3 +83,14 @@ def test_a_slightly_wrong_update_fails(dialect, dtype, excess, sign):
 def test_what_float32_cannot_judge_is_inconclusive(settings, theta, gradients):
     steps = tuple(Inputs(settings.lr, np.array([FLOAT32.round(g)]), np.array([theta])) for g in gradients)
     assert not solve(Case("edge", "", settings, steps), PLAIN, Precision.uniform(FLOAT32)).conclusive[-1].any()
+
+
+@settings(max_examples=60)
+@given(SEEDS, st.sampled_from(all_dialects()), st.sampled_from(list(FORMATS.values())))
+def test_every_known_fault_can_be_bounded_at_any_settings(seed, dialect, format):
+    """Faults divide by zero and round β to 1, which must end outside the domain, not in an exception."""
+    case, precision = hostile_case(seed, format, lanes=8, steps=2), Precision.uniform(format)
+    with np.errstate(all="ignore"):
+        for suspect in suspects(precision):
+            for outcome in trajectory(case, dialect, precision, FAST, suspect.stepper):
+                assert not (outcome.bound("params") < 0).any(), suspect.summary

@@ -70,7 +70,7 @@ class FaultFromStep50(torch.optim.AdamW):
             self.param_groups[1]["params"][0].data.mul_(1 + 1e-5)
 
 
-@pytest.mark.parametrize(("every", "latest"), [(1, 50), (None, 97)])
+@pytest.mark.parametrize(("every", "latest"), [(1, 50), (None, 73)])
 def test_a_planted_fault_is_found_and_located(every, latest):
     torch.optim.AdamW([torch.zeros(1)])  # from now on the parent's step runs the hooks too
     with pytest.warns(UserWarning, match=r"2\.weight is wrong at step"):

@@ -13,7 +13,7 @@ from adam_oracle.solve import Vector
 
 SYMBOLS = {"params": "θ", "m": "m", "v": "v", "v_max": "v_max"}
 _LONGEST_SCRIPT = 12
-NARROWLY = 4  # bounds
+_NARROWLY = 4  # bounds
 
 
 def bounds_away(actual: Any, nearest: Any, lo: Any, hi: Any, least: Any) -> Any:
@@ -53,7 +53,7 @@ class Mismatch(Failure):
         self.numbers = [float(values[worst]) for values in (nearest, lo, hi, actual, away)]
         self.context = ""
         super().__init__(f"{SYMBOLS[quantity]} is wrong at step {self.t}", step=self.t)
-        self.evidence |= {"right_at": self.t - 1 if step else 0, "narrowly": bool(np.all(away < NARROWLY))}
+        self.evidence |= {"right_at": self.t - 1 if step else 0, "narrowly": bool(np.all(away < _NARROWLY))}
 
     def when(self, context: str) -> "Mismatch":
         self.context = f" {context}"

@@ -1,5 +1,6 @@
 """Where no known fault fits: start from a run that is right, change one thing at a time, and say what breaks it."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from adam_oracle.catalogue import PLAIN_LANES, slow_betas
 from adam_oracle.histories import Recipe, cook
 
 _MOST_CONDITIONS = 3
+_CONTRAST = 3
 
 
 def _with(recipe: Recipe, **changes: Any) -> Recipe:
@@ -61,6 +63,8 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(_with(_AT_ZERO, betas=(0.0, 0.0), lr=0.1), {"α has more than six digits": {"lr": 0.10000049}})
     forgetful = _with(_AT_ZERO, betas=(0.9, 0.0), eps=1e-6, shapes=["noisy"])
     yield _Sweep(forgetful, {"m far exceeds √v": {"shapes": ["spike"], "steps": 4}})
+    brisk = _with(_AT_ZERO, betas=(2.0**-8, 0.875), steps=8, shapes=["noisy"])
+    yield _Sweep(brisk, {"m falls far below √v": {"shapes": ["impulse"]}})
     yield _Sweep(_with(_AT_ZERO, eps=2.0**-48, gradients=(-48, -47)), {"ε = 0": {"eps": 0.0}})
     yield _Sweep(_with(BASE, shapes=["zero", "noisy"]), {"α = 0": {"lr": 0.0}})
     yield _Sweep(_AT_ZERO, {f"α = {lr:g}": {"lr": lr} for lr in (1e-3, 1e-6, 1e-9, 1e-12)})
@@ -73,10 +77,11 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         {f"λ = {rate:g}": {"weight_decay": rate, "lr": float(f"{0.25 / rate:.2g}")} for rate in rates},
     )
     for betas in ((0.01, 1e-4, 0.0), (0.99, 0.999, 0.9999, 0.99999, slow_betas(2**60, seen.bench.precision)[1])):
-        yield _Sweep(_AT_ZERO, {f"β₁ = {beta!r}": {"betas": (beta, 0.6)} for beta in betas})
-        yield _Sweep(_AT_ZERO, {f"β₂ = {beta!r}": {"betas": (0.3, beta)} for beta in betas})
-    for name, pair in (("β₁", (1e-30, 0.9)), ("β₂", (0.9, 1e-30))):
-        yield _Sweep(_with(_AT_ZERO, betas=(0.9, 0.8), steps=12), {f"{name}^t is vanishingly small": {"betas": pair}})
+        yield _Sweep(_AT_ZERO, {f"β₁ = {beta:.16g}": {"betas": (beta, 0.6)} for beta in betas})
+        yield _Sweep(_AT_ZERO, {f"β₂ = {beta:.16g}": {"betas": (0.3, beta)} for beta in betas})
+    for name, pair in (("β₁", (2.0**-8, 0.9)), ("β₂", (0.9, 2.0**-8))):
+        brief = _with(_AT_ZERO, betas=pair, steps=2, shapes=["constant"])
+        yield _Sweep(brief, {f"{name}^t is vanishingly small": {"steps": 20, "period": 1}})
     yield _Sweep(_AT_ZERO, {"β₁ = β₂": {"betas": (0.6, 0.6)}})
     if "set_lr" in seen.bench.abilities:
         schedules: dict[str, Any] = {
@@ -86,22 +91,21 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
         yield _Sweep(BASE, schedules | {"α is changed a little": {"lrs": (0.3, 0.300002, 0.3), "params": "zero"}})
 
 
-def first_wrong_step(seen: Observations, recipe: Recipe, clearly: bool = False) -> int | None:
-    """0 stands for a crash."""
+def distances(seen: Observations, recipe: Recipe) -> list[float]:
+    """For each step, the worst error over its bound. A crash is infinitely far off."""
     case = seen.bench.adapt(cook(recipe, seen.bench.precision))
     try:
-        compared = seen.compare(case, seen.run(case), seen.bench.dialect)
-        return next((c.step + 1 for c in compared if (c.clearly_wrong if clearly else c.wrong.any())), None)
+        return [comparison.distance for comparison in seen.compare(case, seen.run(case), seen.bench.dialect)]
     except Crash:
-        return 0
+        return [math.inf]
 
 
 def _breaking(seen: Observations, also: dict[str, Any]) -> Iterator[str]:
-    """A change must break it clearly: a fault that the control's bound just hides is not that change's doing."""
+    """A change must make a clear difference: a fault that the control's bound just hides is not its doing."""
     for control, changes in _sweeps(seen):
-        if first_wrong_step(seen, _with(control, **also)) is None:
+        if (before := max(distances(seen, _with(control, **also)))) <= 1:
             for words, change in changes.items():
-                if first_wrong_step(seen, _with(control, **also | change), clearly=True) is not None:
+                if max(distances(seen, _with(control, **also | change))) > max(1, _CONTRAST * before):
                     yield words
                     break
 

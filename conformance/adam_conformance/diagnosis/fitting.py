@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.mismatch import NARROWLY
 from adam_conformance.checks.spread import Spread, in_turn
 from adam_conformance.checks.trial import Trial
 from adam_conformance.outcomes import Failure
@@ -59,8 +58,9 @@ class Comparison(NamedTuple):
         return (self.bound < np.inf) & ~(np.abs(self.actual - self.expected) <= self.bound)  # type: ignore[no-any-return]
 
     @property
-    def clearly_wrong(self) -> bool:
-        return bool(self._replace(bound=self.bound * NARROWLY).wrong.any())
+    def distance(self) -> float:
+        shares = (np.abs(self.actual - self.expected) / self.bound)[self.bound < np.inf]
+        return float(np.nan_to_num(shares, nan=np.inf).max(initial=0))
 
 
 class Observations:

@@ -8,7 +8,7 @@ import numpy as np
 from adam_conformance.checks import plan_checks
 from adam_conformance.checks.long_runs import MOST_WINDOWS, wake_up
 from adam_conformance.checks.trial import Trial
-from adam_conformance.diagnosis.conditions import BASE, first_wrong_step
+from adam_conformance.diagnosis.conditions import BASE, distances
 from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.diagnosis.suspects import APPROXIMATE
 from adam_conformance.outcomes import Failure
@@ -20,7 +20,7 @@ _FURTHEST = 5000
 
 
 def find(seen: Observations, failed: list[Result]) -> Finding | None:
-    if (step := first_wrong_step(seen, BASE)) is not None:
+    if step := next((t for t, distance in enumerate(distances(seen, BASE), 1) if distance > 1), None):
         advice = "Look at how m, v and t are carried from step to step."
         return _finding({"right_at": step - 1, "step": step}, advice) if step > 1 else None
     late = [result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence]

@@ -16,6 +16,8 @@ from adam_oracle.solve import Stepper
 Change = Callable[[Coefficients], Coefficients]
 # Where a value lies on the border between two narrow numbers, the imitation may round the other way.
 _ROUNDING_LEEWAY = 0.02
+# Dividing by NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
+_IEEE = FAST._replace(scalar=np.float64)
 _MOMENTS = {"m": ("first",), "v": ("second",), "m and v": ("first", "second")}
 
 
@@ -36,9 +38,8 @@ class Suspect(NamedTuple):
 
 def with_coefficients(change: Change) -> Stepper:
     def stepper(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
-        k = change(k)
-        # Dividing by NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
-        first, second = (Average(*map(np.float64, average)) for average in (k.first, k.second))
+        k = change(equations.coefficients(k.settings, k.t, k.dialect, _IEEE))
+        first, second = (Average(*map(_IEEE.scalar, average)) for average in (k.first, k.second))
         return equations.step(k._replace(first=first, second=second), state, grads, params, numbers)
 
     return stepper
@@ -46,7 +47,7 @@ def with_coefficients(change: Change) -> Stepper:
 
 def _settings(change: Callable[[Settings], dict[str, Any]]) -> Stepper:
     return with_coefficients(
-        lambda k: equations.coefficients(k.settings._replace(**change(k.settings)), k.t, k.dialect, FAST)
+        lambda k: equations.coefficients(k.settings._replace(**change(k.settings)), k.t, k.dialect, _IEEE)
     )
 
 

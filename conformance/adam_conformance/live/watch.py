@@ -18,9 +18,10 @@ from adam_oracle.errors import InputError
 from adam_oracle.formats import FLOAT32
 from adam_oracle.precision import Declaration, Precision
 
-# Checking may take this share of the run's time; but the first steps, and one in every so many, are always checked.
+# Checking may take this share of the run's time. However short its steps are, the first ones are checked, and the
+# gap between checks is at most so many steps, or later that share of the steps so far.
 _SHARE_OF_TIME = 0.02
-_FIRST_STEPS, _LONGEST_GAP = 2, 48
+_FIRST_STEPS, _LONGEST_GAP, _SHARE_OF_RUN = 2, 24, 0.125
 
 
 class Watcher:
@@ -73,7 +74,8 @@ class Watcher:
     def _is_due(self) -> bool:
         if self._every:
             return (self._steps - 1) % self._every == 0
-        overdue = self._steps <= _FIRST_STEPS or self._steps - self._last_checked >= _LONGEST_GAP
+        longest_gap = max(_LONGEST_GAP, self._steps * _SHARE_OF_RUN)
+        overdue = self._steps <= _FIRST_STEPS or self._steps - self._last_checked >= longest_gap
         return overdue or time.perf_counter() >= self._due_at
 
     def _before(self, optimizer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -213,6 +215,6 @@ def watch(
     """Check `optimizer`'s steps from now on, without changing them. A fault gives a warning, and is in `.report()`.
 
     `names` takes `model.named_parameters()`. Each checked step samples `elements` of each tensor. By default as
-    many steps are checked as fit in 2% of the run's time, and at least one in 48; `every` fixes the interval.
+    many steps are checked as fit in 2% of the run's time, with a floor for very short steps; `every` fixes the interval.
     """
     return Watcher(optimizer, names, dialect, precision, elements, every)

@@ -103,6 +103,8 @@ _RECIPES = (
            DECAYING, 4, MOVING, NEAR_ONE, "changed", NEAR_ONE),
     Recipe("decay/alone", "decay skipped where the gradient is zero, or for small or large parameters",
            DECAYING._replace(lr=0.3), 2, ["zero"], params="changed", sizes=(-60, 50)),
+    Recipe("decay/all-ones", "a tensor exempted because it looks like a norm layer's gain",
+           DECAYING, 1, MOVING, NEAR_ONE, "one", lanes=4),
     Recipe("decay/slight", "a threshold under which decay is dropped",
            DYADIC._replace(lr=1.0, weight_decay=2.0**-19), 2, ["zero"], params="changed"),
     Recipe("decay/tiny-lambda", "a threshold under which λ is taken for zero",
@@ -167,7 +169,7 @@ def _pairs() -> Iterator[Recipe]:
         )
 
 
-JUMPS = (256, 2048, 32768, 65536, 10**6, 10**7 - 1)
+JUMPS = (256, 2048, 8192, 32768, 65536, 10**6, 10**7 - 1)
 
 
 def slow_betas(t: int, precision: Precision) -> tuple[float, float]:

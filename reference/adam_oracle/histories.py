@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     steps: int = 5
     shapes: Sequence[str] = MIXED
     gradients: tuple[int, int] = (-12, 4)  # the lanes' scales are spread over these powers of two
-    params: Literal["zero", "changed", "fed-back"] = "zero"
+    params: Literal["zero", "one", "changed", "fed-back"] = "zero"
     sizes: tuple[int, int] = (-12, 1)  # the same for the parameters
     lrs: Sequence[float] = ()  # α for each step, where it changes
     lanes: int = 12
@@ -78,8 +78,8 @@ def cook(recipe: Recipe, precision: Precision) -> Case:
             continue
         grads = exact_in(precision.grads, [scales[lane] * shapes[lane](i, 1 + draw()) for lane in lanes])
         params = None
-        if recipe.params == "zero":
-            params = np.zeros(recipe.lanes)
+        if recipe.params in ("zero", "one"):
+            params = np.full(recipe.lanes, float(recipe.params == "one"))
         elif recipe.params == "changed" or i == 0:
             params = exact_in(precision.params, spread(*sizes, stride=7))
         steps.append(Inputs(recipe.lrs[i] if recipe.lrs else recipe.settings.lr, grads, params))

@@ -11,10 +11,11 @@ from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import DYADIC, LANES, STEADY, slow_betas
 from adam_oracle.numbers import Array
 
-# The first step of each window of four. 70,000 is far enough past 2^16 to show a counter that saturates,
-# and 159 and 12,499 are far past a round number, to show a correction that is refreshed only now and then.
+# The first step of each window of four, in runs that each get betas to suit their length. 70,000 is far enough past
+# 2^16 to show a counter that saturates. 159 and 12,499 are far past a round number, to show a stale correction.
 _NEAR = (127, 159, 255)
-_FAR = (511, 999, 2047, 4095, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
+_MIDDLE = (511, 999, 2047, 4095, 8191)
+_FAR = (9999, 12499, 16383, 32767, 49999, 65535, 70000)
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.
 _WAKING = np.array([0.75, -48.0])
@@ -42,8 +43,8 @@ def _steady(trial: Trial) -> None:
 def _long_run(trial: Trial) -> None:
     bench = trial.bench
     trial.verify(trial.spread(LANES.id))  # no need to wait for what fails at once
-    starts = _NEAR if _can_jump(bench) else _NEAR + _FAR + (_DEEP if bench.deep else ())
-    wake_up(trial, starts, length=4)
+    for starts in [_NEAR] if _can_jump(bench) else [_NEAR, _MIDDLE, _FAR + _DEEP if bench.deep else _FAR]:
+        wake_up(trial, starts, length=4)
 
 
 def wake_up(trial: Trial, starts: Sequence[int], length: int) -> None:

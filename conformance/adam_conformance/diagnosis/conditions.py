@@ -51,6 +51,7 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(_AT_ZERO, {f"g and ε are both {about(p)}": {"gradients": (p, p + 1), "eps": 2.0**p} for p in tiny})
     yield _Sweep(_with(BASE, lr=64.0), sizes(4, 7, 10, 14, 20))
     yield _Sweep(_DECAY_ALONE, sizes(-10, -20, -40, -60))
+    yield _Sweep(_DECAYING, {"θ is all ones and λ > 0": {"params": "one"}})
     yield _Sweep(_DECAY_ALONE, sizes(10, 20, 30, 50))
     pauses = {"a gradient is zero": ["pausing", "noisy"], "a whole tensor's gradient is zero": ["pausing"]}
     yield _Sweep(BASE, {words: {"shapes": shapes} for words, shapes in pauses.items()})
@@ -106,7 +107,8 @@ def _breaking(seen: Observations, also: dict[str, Any]) -> Iterator[str]:
         if (before := max(distances(seen, _with(control, **also)))) <= 1:
             for words, change in changes.items():
                 if max(distances(seen, _with(control, **also | change))) > max(1, _CONTRAST * before):
-                    yield words
+                    if not also or max(distances(seen, _with(control, **change))) <= 1:  # `also` must matter too
+                        yield words
                     break
 
 

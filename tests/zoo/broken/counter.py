@@ -232,3 +232,11 @@ class CorrectionRefreshedSparsely(Adam):
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t < 1024 else s.t // 16 * 16)
+
+
+@broken()
+class CorrectionsRefreshedLazilyLate(Adam):
+    """After 4,096 steps the corrections are recomputed only at every eighth step."""
+
+    def correction(self, s, beta):
+        return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)

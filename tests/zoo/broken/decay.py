@@ -216,3 +216,12 @@ class TensorStraddlingBucketsDecaysTwice(Adam):
         start = sum(x.m.size for x in self.slots[: s.index]) % 2**20
         once = super().decay(s, p)
         return once + super().decay(s, p - once) if start and start + p.size > 2**20 else once
+
+
+@broken()
+class DecaySkippedForUnitInitialisedVectors(Adam):
+    """A vector that is all ones at construction is taken for a norm layer's gain and never decays."""
+
+    def prepare(self, s, param):
+        if param.ndim == 1 and param.size > 1 and (param == 1).all():
+            s.weight_decay = 0.0

@@ -10,23 +10,22 @@ from zoo import BROKEN, CORRECT
 
 LABELS = tomllib.loads(Path(__file__).with_name("causes.toml").read_text(encoding="utf-8"))
 CAUSES = LABELS["causes"]
+# Faults of other kinds than the counter that show only in the long run.
+LATE = ("RescaledEpsFrozenEarly", "SpikeClippedAfterWarmUp", "Beta2Capped")
 # These keep t or β^t in a way of their own, so they also take the 70,000 real steps.
 LONG_LIVED = ("RunningProduct", "StoredHats", "PowerByExpLog", "RoundedBetas")
 
 
 def skipped_for(adapter):
-    return (
-        SLOW_CHECKS[1:]
-        if adapter.kind == "counter" or "from step" in " ".join(CAUSES[adapter.__name__])
-        else SLOW_CHECKS
-    )
+    is_late = adapter.kind == "counter" or adapter.__name__ in LATE
+    return SLOW_CHECKS[1:] if is_late else SLOW_CHECKS
 
 
-def assert_explained(report, name):
+def assert_explained(report, labels):
     """Nothing may be said but what is true of the fault, and its first label must be said."""
     said = [f"{finding.id}: {finding.summary}" for finding in report.findings]
-    assert [text for text in said if not any(label in text for label in CAUSES[name])] == []
-    assert not CAUSES[name] or any(CAUSES[name][0] in text for text in said)
+    assert [text for text in said if not any(label in text for label in labels)] == []
+    assert not labels or any(labels[0] in text for text in said)
     assert report.problems == []
 
 
@@ -42,7 +41,7 @@ def test_broken(name):
     adapter = BROKEN[name]
     report = check_without(adapter, skipped_for(adapter), dtypes=adapter.wrong_in)
     assert {result.dtype for result in report.with_status("failed")} == set(adapter.wrong_in)
-    assert_explained(report, name)
+    assert_explained(report, CAUSES[name])
     assert bool(report.dialect) == ("dialect" in causes(report))
 
 
@@ -53,8 +52,8 @@ def test_broken_in_bfloat16(name):
     adapter = BROKEN[name]
     report = check_without(adapter, skipped_for(adapter), dtypes=["bfloat16"])
     assert report.ok == (name in LABELS["bfloat16"]["invisible"])
-    if not report.ok and name not in LABELS["bfloat16"]["coarser"]:
-        assert_explained(report, name)
+    if not report.ok:
+        assert_explained(report, (CAUSES | LABELS["bfloat16"]["causes"])[name])
 
 
 @pytest.mark.parametrize("name", CORRECT)

@@ -175,7 +175,8 @@ JUMPS = (256, 2048, 8192, 32768, 65536, 10**6, 10**7 - 1)
 def slow_betas(t: int, precision: Precision) -> tuple[float, float]:
     """Betas whose corrections still change at step t, as far as the precision can judge."""
     finest = 12 if precision.coarsest.largest <= FLOAT16.largest else precision.scalar.digits - 6
-    power = min(t.bit_length(), finest)
+    # 16 bits need the steepest corrections, 1-β^t ≈ t·(1-β). In wider formats those would swell the bound.
+    power = min(t.bit_length() + (4 if precision.coarsest.unit >= FLOAT16.unit else 0), finest)
     return 1 - 2.0 ** (1 - power), 1 - 2.0**-power
 
 

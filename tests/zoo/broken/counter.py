@@ -234,9 +234,9 @@ class CorrectionRefreshedSparsely(Adam):
         return 1 - beta ** (s.t if s.t < 1024 else s.t // 16 * 16)
 
 
-@broken()
+@broken(dtypes=("float64",))
 class CorrectionsRefreshedLazilyLate(Adam):
-    """After 4,096 steps the corrections are recomputed only at every eighth step."""
+    """After 4,096 steps the corrections are recomputed only at every eighth step; in float32, hardly past rounding."""
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)

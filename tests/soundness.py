@@ -44,10 +44,11 @@ def hostile_case(seed, format, lanes, steps):
 def shares_of_bound(adapter, case, precision, numbers, dialect=PLAIN):
     """For each step, the error over the bound of every element inside the model's domain."""
     params = [case.steps[0].params.astype(precision.params.dtype)]
-    optimizer = adapter(params, **case.settings._asdict())
+    optimizer, shares = adapter(params, **case.settings._asdict()), []
     for inputs, outcome in zip(case.steps, trajectory(case, dialect, precision, numbers), strict=True):
         params = params if inputs.params is None else [inputs.params.astype(precision.params.dtype)]
         params = optimizer.step([inputs.grads.astype(precision.grads.dtype)], params)
         bound = outcome.bound("params")
         error = np.abs(np.asarray(numbers.array(params[0].astype(np.float64)) - outcome.value("params"), np.float64))
-        yield (error / bound)[bound < np.inf]
+        shares.append((error / bound)[bound < np.inf])
+    return shares

@@ -47,7 +47,8 @@ def test_the_readme_shows_real_output(tmp_path):
 
 def test_the_waiver_example():
     (example,) = blocks("toml")
-    assert example.values[0] in (path := ROOT / "examples/fused-torch-waivers.toml").read_text()
+    path = ROOT / "examples/fused-torch-waivers.toml"
+    assert example.values[0] in path.read_text()
     status, output = run_pytest(ROOT, "--impl=torch", "--adam-opt", "fused=True", "--adam-waivers", path)
     assert (status, "partial" in output) == (0, True)
 

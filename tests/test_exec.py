@@ -162,14 +162,10 @@ def eventually(condition):
 
 @pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(ending):
-    words = [sys.executable, "-m", "pytest", f"--impl={unruly('hangs')}", f"--adam-timeout={60 if ending else 3}"]
     # A shell starts background jobs with SIGINT ignored, and their children inherit that.
-    with subprocess.Popen(
-        words,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as run:
+    start = "import pytest, signal; signal.signal(signal.SIGINT, signal.default_int_handler); exit(pytest.main())"
+    words = [sys.executable, "-c", start, f"--impl={unruly('hangs')}", f"--adam-timeout={60 if ending else 3}"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
         assert eventually(Path("pids").exists)
         if ending:
             run.send_signal(ending)

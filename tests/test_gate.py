@@ -58,7 +58,11 @@ def test_a_broken_adapter_gives_one_error_that_cannot_be_waived(change, message,
 @pytest.mark.parametrize("name", ["DoesNothing", "AllNaN"])
 def test_no_result_passes_no_check_in_which_something_moves(name):
     passed = {r.name for r in check_without(BROKEN[name], **FLOAT32).with_status("passed") if r.is_proof}
-    assert passed <= ({"zero-gradient/at-rest", "hyperparameter-range/lr-zero"} if name == "DoesNothing" else set())
+    assert passed <= (
+        {"zero-gradient/at-rest", "hyperparameter-range/lr-zero", "caller-params/nudged"}
+        if name == "DoesNothing"
+        else set()
+    )
 
 
 def test_a_dtype_that_the_adapter_lacks_fails():
@@ -149,6 +153,6 @@ def test_reproducers_run_and_fail_for_the_fault_alone(name):
     scripts = [result.reproducer for result in report.results if result.reproducer]
     assert scripts
     for script in scripts:
-        with pytest.raises(AssertionError):
+        with pytest.raises(AssertionError), np.errstate(all="ignore"):
             exec(script, {})
         exec(script.replace(report.implementation, "numpy"), {})

@@ -120,6 +120,8 @@ _RECIPES = (
            Settings(0.01, (0.9, 0.999), 1e-8, 0.1), 12, params="fed-back", sizes=(-8, 0), lanes=8),
     Recipe("caller-params/changed", "a private copy of the parameters", DYADIC, 4, MOVING, NEAR_ONE, "changed",
            (-5, -1)),
+    Recipe("caller-params/nudged", "a private copy that is refreshed only after a large change",
+           DYADIC, 2, ["zero"], params="nudged", lanes=4),
     Recipe("learning-rate/schedule", "a changed α ignored, in the update or in the decay",
            DECAYING, 6, MOVING, NEAR_ONE, "changed", NEAR_ONE, lrs=(0.5, 0.125, 0.125, 0.0, 0.75, 0.3)),
     Recipe("learning-rate/warm-up", "no state kept while α = 0; α folded in when it was 0",

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.equations import Settings
 from adam_oracle.formats import FLOAT16, Format
-from adam_oracle.numbers import Array
+from adam_oracle.numbers import FAST, Array
 from adam_oracle.precision import Precision
 
 # A lane's gradient at step i (from 0) as a multiple of its scale, given a fresh number in [1, 2).
@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     steps: int = 5
     shapes: Sequence[str] = MIXED
     gradients: tuple[int, int] = (-12, 4)  # the lanes' scales are spread over these powers of two
-    params: Literal["zero", "one", "changed", "fed-back"] = "zero"
+    params: Literal["zero", "one", "changed", "nudged", "fed-back"] = "zero"
     sizes: tuple[int, int] = (-12, 1)  # the same for the parameters
     lrs: Sequence[float] = ()  # α for each step, where it changes
     lanes: int = 12
@@ -80,6 +80,8 @@ def cook(recipe: Recipe, precision: Precision) -> Case:
         params = None
         if recipe.params in ("zero", "one"):
             params = np.full(recipe.lanes, float(recipe.params == "one"))
+        elif recipe.params == "nudged" and i:
+            params = exact_in(precision.params, FAST.array(steps[-1].params) * (1 + 8 * precision.params.unit))
         elif recipe.params == "changed" or i == 0:
             params = exact_in(precision.params, spread(*sizes, stride=7))
         steps.append(Inputs(recipe.lrs[i] if recipe.lrs else recipe.settings.lr, grads, params))
@@ -91,7 +93,7 @@ def cook(recipe: Recipe, precision: Precision) -> Case:
     return Case(recipe.id, recipe.catches, recipe.settings, tuple(steps), start)
 
 
-def exact_in(format: Format, values: Sequence[float]) -> Array:
+def exact_in(format: Format, values: Iterable[float]) -> Array:
     return np.array([format.round(value) for value in values], np.float64)
 
 

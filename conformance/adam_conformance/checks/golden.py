@@ -30,7 +30,7 @@ def checks(bench: Bench) -> Iterator[Check]:
 
 
 def _vector(id: str, trial: Trial) -> None:
-    if id == "caller-params/changed":
+    if id in ("caller-params/changed", "caller-params/nudged"):
         trial.bench.require_caller_params()
     spread = trial.spread(id)
     recorded = trial.bench.observed[id] = trial.record(spread)

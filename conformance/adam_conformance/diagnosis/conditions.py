@@ -52,6 +52,7 @@ def _sweeps(seen: Observations) -> Iterator[_Sweep]:
     yield _Sweep(_with(BASE, lr=64.0), sizes(4, 7, 10, 14, 20))
     yield _Sweep(_DECAY_ALONE, sizes(-10, -20, -40, -60))
     yield _Sweep(_DECAYING, {"θ is all ones and λ > 0": {"params": "one"}})
+    yield _Sweep(_with(BASE, shapes=["zero"]), {"the caller changes θ only slightly": {"params": "nudged"}})
     yield _Sweep(_DECAY_ALONE, sizes(10, 20, 30, 50))
     pauses = {"a gradient is zero": ["pausing", "noisy"], "a whole tensor's gradient is zero": ["pausing"]}
     yield _Sweep(BASE, {words: {"shapes": shapes} for words, shapes in pauses.items()})

@@ -215,6 +215,7 @@ def watch(
     """Check `optimizer`'s steps from now on, without changing them. A fault gives a warning, and is in `.report()`.
 
     `names` takes `model.named_parameters()`. Each checked step samples `elements` of each tensor. By default as
-    many steps are checked as fit in 2% of the run's time, with a floor for very short steps; `every` fixes the interval.
+    many steps are checked as fit in 2% of the run's time, with a floor for very short steps. `every` fixes the
+    interval instead.
     """
     return Watcher(optimizer, names, dialect, precision, elements, every)

@@ -236,7 +236,7 @@ class CorrectionRefreshedSparsely(Adam):
 
 @broken(dtypes=("float64",))
 class CorrectionsRefreshedLazilyLate(Adam):
-    """After 4,096 steps the corrections are recomputed only at every eighth step; in float32, hardly past rounding."""
+    """After 4,096 steps the corrections are recomputed only every eighth step; in float32, hardly past rounding."""
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)

@@ -165,3 +165,15 @@ class SharedStorageTakenForTiedWeights(Adam):
     def step_tensor(self, s, grad, param):
         tied = self.owners[s.index] in self.owners[: s.index]
         return param if tied else super().step_tensor(s, grad, param)
+
+
+@broken()
+class MasterCopySyncedByAllclose(Adam):
+    """The master copy is refreshed only when the caller's parameters are not allclose to it."""
+
+    def step_tensor(self, s, grad, param):
+        master = getattr(s, "master", None)
+        if master is not None and np.allclose(param, master, rtol=1e-4, atol=0):
+            param = master
+        s.master = super().step_tensor(s, grad, param)
+        return s.master.copy()

@@ -127,6 +127,8 @@ def test_what_cannot_be_checked_is_counted_and_never_passes_alone():
         (lambda b, a, k: b.update(v=-b["v"]), "negative"),
         (lambda b, a, k: b.pop("v"), "before has no 'v'"),
         (lambda b, a, k: a.update(exp_avg=a["m"]), "would not be checked"),
+        (lambda b, a, k: k.update(betas=0.9), "must be numbers"),
+        (lambda b, a, k: b.update(params=[b["params"]]), "once for each tensor"),
         (lambda b, a, k: k.update(t=0), "counted from 1"),
         (lambda b, a, k: k.update(t=1.5), "whole number"),
         (lambda b, a, k: k.update(dialect=["amsgrad"]), "no 'v_max'"),
@@ -151,3 +153,14 @@ def test_memory_does_not_grow_with_the_tensors():
         return most
 
     assert peak(20_000) < 100e6
+
+
+@pytest.mark.parametrize("t", [jnp.int32(10), torch.tensor(10), torch.tensor(10.0), np.int8(10)])
+def test_t_may_be_a_frameworks_counter(t):
+    assert assert_step(*stepped(), t=t, **SETTINGS).conclusive
+
+
+def test_a_missing_copy_is_not_blamed_on_the_optimizer():
+    before, after, grads = stepped()
+    with pytest.raises(AssertionError, match="same memory"):
+        assert_step(before | {"params": after["params"]}, after, grads, t=10, **SETTINGS)

@@ -18,7 +18,6 @@ FLOAT32 = {"dtypes": ["float32"]}
 
 def test_every_clause_has_a_check_and_stands_in_the_specification():
     gates = [Gate(adapter, Options(dtypes=["bfloat16"])) for adapter in (profiles.MasterWeights, profiles.Stochastic)]
-    gates.append(Gate(returning(lambda results: None), Options()))
     assert {id.split("/")[1] for gate in gates for id in gate.ids} == CLAUSES.keys()
     assert (
         set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/spec.md").read_text("utf-8"), re.MULTILINE))
@@ -156,3 +155,23 @@ def test_reproducers_run_and_fail_for_the_fault_alone(name):
         with pytest.raises(AssertionError), np.errstate(all="ignore"):
             exec(script, {})
         exec(script.replace(report.implementation, "numpy"), {})
+
+
+def test_a_failing_report_is_false():
+    assert not check_without(BROKEN["EpsHat"], **FLOAT32)
+
+
+def test_swapped_arguments_are_named():
+    class Swapped(Adam):
+        def step(self, params, grads):
+            return super().step(grads, params)
+
+    with pytest.raises(adam_conformance.InputError, match="parameters first"):
+        adam_conformance.check(Swapped)
+
+
+def test_a_crash_in_an_ability_is_the_cause_given():
+    class SavesToAFile(FullAdam):
+        def save(self, path): ...
+
+    assert "save raised TypeError" in check_without(SavesToAFile, **FLOAT32).faults[0]

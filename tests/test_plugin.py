@@ -118,3 +118,10 @@ def test_a_missing_framework_names_the_install_command(tmp_path):
     (tmp_path / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
     status, output = run_pytest(tmp_path, "--impl=torch", env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert (status, "pip install torch" in output) == (4, True)
+
+
+def test_a_terminal_without_greek_gets_words(project):
+    output = run_pytest(
+        project, "--impl=zoo.broken.epsilon:EpsHat", *FAST, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )[1]
+    assert ("lr=1 g=1e-8 eps=1e-8 param=0" in output, "\\u" in output) == (True, False)

@@ -66,8 +66,8 @@ class Bench:
     def owns_params(self) -> bool:
         return "owns_params" in self.abilities or self.precision.owns_params
 
-    def connect(self) -> None:
-        """The smoke test: take two steps, and find out what the adapter can do."""
+    def smoke_test(self) -> Driver:
+        """Two steps, of which only the form of the results matters."""
         if not self.subject.offers(self.name):
             declared = ", ".join(self.subject.dtypes or ())
             raise BrokenAdapter(f"{self.name} was asked for, but the implementation declares only {declared}")
@@ -75,6 +75,11 @@ class Bench:
         driver = self.start(DYADIC, params)
         for _ in range(2):
             params = [array.copy() for array in driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)]
+        return driver
+
+    def connect(self) -> None:
+        """Find out what the adapter can do, if it works at all."""
+        driver = self.smoke_test()
         adapter = driver.adapter
         found = {name for name in _METHODS if callable(getattr(adapter, name, None))}
         found |= {name for name in (*_FLAGS, *_TRAITS) if getattr(adapter, name, None) is True}

@@ -13,7 +13,7 @@ import numpy as np
 
 from adam_conformance.adapters.loading import dtype_names, load_legacy, load_subject
 from adam_conformance.bench import Bench
-from adam_conformance.checks import plan_checks
+from adam_conformance.checks import SMOKE_TEST, plan_checks
 from adam_conformance.checks.trial import Check, Trial
 from adam_conformance.heap import keep_freed_memory
 from adam_conformance.options import Options
@@ -88,7 +88,7 @@ class Gate:
         except Failure as failure:
             # One error, not hundreds: nothing else is planned for this dtype.
             evidence = failure.evidence | {"broken": True}
-            self._broken.append(Result(f"{dtype}/interface/smoke-test", "failed", str(failure), evidence=evidence))
+            self._broken.append(Result(f"{dtype}/{SMOKE_TEST.id}", "failed", str(failure), evidence=evidence))
         else:
             self.plan |= {f"{dtype}/{check.id}": (bench, check) for check in plan_checks(bench)}
         return bench
@@ -144,7 +144,8 @@ class Gate:
 
             with _quietly():
                 try:
-                    report.dialect, report.findings = diagnose(self.benches, report.results)
+                    report.dialect, report.findings, notes = diagnose(self.benches, report.results)
+                    report.notes += notes
                 except Exception as error:  # the verdict and the failures must reach the user all the same
                     report.problems.append(f"the diagnosis stopped on a fault of the suite's own, {error!r}")
         elif report.ok and not report.with_status("waived"):

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import asdict, fields
@@ -14,7 +15,7 @@ from adam_conformance.gate import Gate
 from adam_conformance.imports import plain_imports
 from adam_conformance.options import Options
 from adam_conformance.reports import check_destination, write_report
-from adam_conformance.reports.text import failure_text, representatives, summary_lines
+from adam_conformance.reports.text import failure_text, for_encoding, representatives, summary_lines
 from adam_conformance.results import Report, Result
 from adam_oracle.errors import InputError
 
@@ -72,6 +73,7 @@ class GateSession:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self.gate_only = config.args_source != pytest.Config.ArgsSource.ARGS
+        self.encoding = getattr(sys.__stdout__, "encoding", "utf-8")
         self.results: list[Result] = []
         self.report: Report | None = None
         self.destinations = [Path(name).absolute() for name in config.option.adam_report or []]
@@ -117,7 +119,7 @@ class GateSession:
         # An attribute of the report is what xdist carries from a worker to the controller.
         vars(report)["adam_result"] = asdict(result)
         if result.status == "failed":
-            report.outcome, report.longrepr = "failed", failure_text(result)
+            report.outcome, report.longrepr = "failed", for_encoding(failure_text(result), self.encoding)
         elif result.status != "passed":
             reason = f"{result.status}: {result.message.splitlines()[0]}"
             report.outcome, report.longrepr = "skipped", (COLLECTOR, 0, reason)
@@ -129,7 +131,14 @@ class GateSession:
         if hasattr(report, "adam_result"):
             self.results.append(Result(**report.adam_result))
         elif report.failed and report.nodeid.startswith(f"{COLLECTOR}::"):  # its xdist worker died
-            self.results.append(Result(report.nodeid.partition("::")[2], "failed", report.longreprtext))
+            self.results.append(
+                Result(
+                    report.nodeid.partition("::")[2],
+                    "failed",
+                    report.longreprtext,
+                    evidence={"crash": "the process died"},
+                )
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -163,7 +172,7 @@ class GateSession:
         finally:
             failed[:] = everything
         terminalreporter.section(COLLECTOR)
-        headline, *lines = summary_lines(self.report)
+        headline, *lines = (for_encoding(line, self.encoding) for line in summary_lines(self.report))
         colour = {"conforms": "green", "partial": "yellow", "fails": "red"}[self.report.verdict]
         terminalreporter.line(headline, bold=True, **{colour: True})
         for line in lines:

@@ -87,6 +87,10 @@ class Report:
         """Whether the gate lets this through. `verdict` tells a partial run from a whole one."""
         return self.verdict != "fails"
 
+    def __bool__(self) -> bool:
+        """So that `assert check(...)` cannot pass by accident."""
+        return self.ok
+
     @property
     def faults(self) -> list[str]:
         return [f"{finding.id}: {finding.summary}" for finding in self.findings if finding.id != "dialect"]

@@ -47,7 +47,7 @@ def read_waivers(path: Path) -> list[Waiver]:
         if key not in ("version", "waiver"):
             raise InputError(f"{place(key)}: unknown key {key!r}; {_SHAPE}")
     if document.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{place('version')}: this release reads waivers of version {FORMAT_VERSION}")
+        raise InputError(f"{place('version')}: this release reads only version {FORMAT_VERSION}, written as a number")
     entries = document.get("waiver", [])
     if not isinstance(entries, list):
         raise InputError(f"{place('waiver')}: write [[waiver]], with two brackets, above each waiver")

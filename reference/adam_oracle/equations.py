@@ -21,13 +21,17 @@ class Settings(NamedTuple):
 
     def validated(self) -> "Settings":
         """The same settings as plain floats, or an error that names the one that makes no sense."""
-        if len(self.betas) != 2 or not all(0 <= beta < 1 for beta in self.betas):
-            raise InputError(f"betas must be two numbers in [0, 1), not {self.betas}")
+        try:
+            beta1, beta2 = map(float, self.betas)
+            plain = Settings(float(self.lr), (beta1, beta2), float(self.eps), float(self.weight_decay))
+        except (TypeError, ValueError):
+            raise InputError(f"lr, eps and weight_decay must be numbers, and betas two of them: {self}") from None
+        if not (0 <= beta1 < 1 and 0 <= beta2 < 1):
+            raise InputError(f"betas must be in [0, 1), not {plain.betas}")
         for name in ("lr", "eps", "weight_decay"):
-            if not 0 <= getattr(self, name) < math.inf:
-                raise InputError(f"{name} must be finite and not negative, not {getattr(self, name)}")
-        betas = (float(self.betas[0]), float(self.betas[1]))
-        return Settings(float(self.lr), betas, float(self.eps), float(self.weight_decay))
+            if not 0 <= getattr(plain, name) < math.inf:
+                raise InputError(f"{name} must be finite and not negative, not {getattr(plain, name)}")
+        return plain
 
     def __str__(self) -> str:
         return f"α={self.lr!r} β={self.betas!r} ε={self.eps!r} λ={self.weight_decay!r}"

@@ -63,7 +63,7 @@ class Adam:
         return list(result.params)
 
     def _vector(self, name: str, values: Iterable[Any]) -> Any:
-        listed = list(values)
-        if any(np.ndim(value) for value in listed):
+        listed = values.tolist() if hasattr(values, "tolist") else values  # arrays of any framework
+        if not isinstance(listed, Iterable) or any(map(np.ndim, listed := list(listed))):
             raise InputError(f"{name} must be a flat sequence of numbers")
         return self._numbers.array(listed)

@@ -20,7 +20,7 @@ def signature_of(target: Any, name: str) -> inspect.Signature:
     try:
         return inspect.signature(target)
     except (TypeError, ValueError):
-        raise InputError(f"{name} is {type(target).__name__!r}, not a class or a function") from None
+        raise InputError(f"{name} is an instance of {type(target).__name__}, not a class or a function") from None
 
 
 class Arguments:
@@ -46,7 +46,7 @@ class Arguments:
                 self.names[ours] = found or usual[ours]
             elif ours != "weight_decay":
                 wanted = " and ".join(usual[ours])
-                raise InputError(f"{name}{signature} has the wrong signature: it does not take {wanted}")
+                raise InputError(f"{name} has the wrong signature: it does not take {wanted}")
         theirs = [name for names in self.names.values() for name in names]
         if clash := options.keys() & {*theirs, *_SPELLINGS}:
             raise InputError(f"the option {min(clash)} cannot be set: the suite chooses the hyperparameters")
@@ -55,7 +55,7 @@ class Arguments:
         try:
             signature.bind(*[None] * positional, **dict.fromkeys(theirs), **options)
         except TypeError as error:
-            raise InputError(f"{name}{signature} has the wrong signature: {error}") from None
+            raise InputError(f"{name} has the wrong signature: {error}") from None
 
         self.defaults: dict[str, Any] = {}
         for ours, names in self.names.items():

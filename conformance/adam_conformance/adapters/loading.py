@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -154,6 +155,10 @@ def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Sub
             raise InputError(f"{name} has the wrong signature: it does not take weight_decay")
         if isinstance(target, type) and not (legacy and _step_takes(target, 1)) and not _step_takes(target, 2):
             raise InputError(f"{name} has the wrong signature: it has no step(grads, params)")
+        if inspect.isfunction(step := getattr(target, "step", None)):
+            names = " ".join(list(inspect.signature(step).parameters)[1:3])
+            if re.fullmatch(r"param\w* grad\w*", names):
+                raise InputError(f"{name} has the wrong signature: its step takes the parameters first")
     except InputError as error:
         raise InputError(f"{error}. {_CONTRACT}" if "signature" in str(error) else str(error)) from None
 

@@ -25,5 +25,8 @@ _MODULES = (
 )
 
 
+SMOKE_TEST = Check("interface/smoke-test", lambda trial: trial.bench.smoke_test())
+
+
 def plan_checks(bench: Bench) -> list[Check]:
-    return [check for module in _MODULES for check in module.checks(bench)]
+    return [SMOKE_TEST, *(check for module in _MODULES for check in module.checks(bench))]

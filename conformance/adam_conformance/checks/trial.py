@@ -10,7 +10,7 @@ from adam_conformance.bench import Bench, needs
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import Shape, Spread, flatten
 from adam_conformance.driver import Driver
-from adam_conformance.outcomes import Failure
+from adam_conformance.outcomes import Crash, Failure
 from adam_conformance.results import Result
 from adam_oracle.numbers import Array
 from adam_oracle.solve import Vector
@@ -116,9 +116,11 @@ def twist(context: str, pattern: str, summary: str, advice: str = "") -> Iterato
     except Failure as failure:
         if isinstance(failure, Mismatch):
             failure.when(context)
+        elif isinstance(failure, Crash):
+            summary, advice = failure.evidence["crash"], ""
         raise failure.showing(pattern, summary, advice) from None
 
 
 class Check(NamedTuple):
     id: str  # clause/name
-    run: Callable[[Trial], None]
+    run: Callable[[Trial], object]

@@ -15,10 +15,11 @@ from adam_oracle.dialects import Dialect
 SECONDS = 1.8
 
 
-def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding]]:
-    """The dialect that explains the outputs, or None, and each cause found."""
+def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding], list[str]]:
+    """The dialect that explains the outputs, or None; each cause found; and notes."""
     merged: dict[tuple[str, str], Finding] = {}
     dialects: list[Dialect | None] = []
+    notes: list[str] = []
     budget, hint = Budget(SECONDS), None
     judged = [result for result in results if result.clause not in SHOULD]
     waiting = {r.dtype for r in judged if r.status == "failed" and "stale_waiver" not in r.evidence}
@@ -29,8 +30,11 @@ def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[
             continue
         inquiry = _Inquiry(bench, own, budget.share(len(waiting)))
         waiting.remove(bench.name)
-        with suppress(OutOfTime, Failure):
-            inquiry.investigate(hint)
+        try:
+            with suppress(Failure):
+                inquiry.investigate(hint)
+        except OutOfTime:
+            notes.append(f"The diagnosis of {bench.name} ran out of time.")
         hint = inquiry.dialect or hint
         # Beside a fault, the plain specification does not explain the outputs, and [] must not say so.
         faulty = any(finding.id != "dialect" for finding in inquiry.findings)
@@ -39,7 +43,7 @@ def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[
         for finding in inquiry.findings:
             merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(bench.name)
     agreed = dialects[0] if len(set(dialects)) == 1 else None
-    return None if agreed is None else sorted(agreed), list(merged.values())
+    return None if agreed is None else sorted(agreed), list(merged.values()), notes
 
 
 class _Inquiry:

@@ -117,5 +117,8 @@ def find(seen: Observations) -> Finding | None:
     for words, also in (("", {}), ("with λ > 0, ", {"weight_decay": 0.7, "params": "changed"})):
         if conditions := dict.fromkeys(islice(_breaking(seen, also), _MOST_CONDITIONS)):
             summary = f"{words}a run that is right goes wrong when {'; or when '.join(conditions)}"
-            return Finding("only-when", summary, "Look for a clamp, a floor or a special case that this sets off.")
+            advice = "Look for a clamp, a floor or a special case that this sets off."
+            if "α is changed" in conditions:
+                advice = "Check that set_lr takes effect, in full and from the very next step."
+            return Finding("only-when", summary, advice)
     return None

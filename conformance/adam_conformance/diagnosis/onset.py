@@ -24,6 +24,8 @@ def find(seen: Observations, failed: list[Result]) -> Finding | None:
         advice = "Look at how m, v and t are carried from step to step."
         return _finding({"right_at": step - 1, "step": step}, advice) if step > 1 else None
     late = [result.evidence for result in failed if result.clause == "step-count" and "step" in result.evidence]
+    # The base run got through its steps, so a failure as early as that is about the values, not about t.
+    late = [evidence for evidence in late if evidence["step"] > BASE.steps]
     if not late:
         return None
     first = _narrowed(seen, min(late, key=lambda evidence: evidence["step"]))

@@ -70,7 +70,8 @@ def assert_step(
     profile = Precision(formats["params"], formats["grads"], formats["m"], formats["v"]).declared(precision)
     if profile.owns_params:
         raise InputError('one step cannot show hidden weights: pass the master weights themselves as "params"')
-    if not (1 <= t < 2**63 and t == int(t)):
+    t = t.item() if hasattr(t, "item") and np.ndim(t) == 0 else t  # frameworks count in tensors
+    if not (isinstance(t, int | float) and 1 <= t < 2**63 and t == int(t)):
         raise InputError(f"t is this step's number, a whole number counted from 1, not {t}")
     rules = Rules(Settings(lr, betas, eps, weight_decay).validated(), int(t), switches, profile)
     shape = tuple(tensors.before["params"].shape)
@@ -143,6 +144,12 @@ def _judge_piece(tensors: _Tensors, rules: Rules, place: tuple[int, Index]) -> T
     return tally
 
 
+def _is_same_memory(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return first.__array_interface__ == second.__array_interface__
+    return first is second
+
+
 def _complaint(tensors: _Tensors, rules: Rules, tally: Tally, shape: tuple[int, ...]) -> str:
     worst = next(((o, lines) for o in tally.worst if (lines := confirmed(o.element, rules))), None)
     if worst is None:
@@ -165,6 +172,13 @@ def _complaint(tensors: _Tensors, rules: Rules, tally: Tally, shape: tuple[int, 
     if run == tally.wrong < size:
         where = "last" if tally.last_wrong == size - 1 else "first" if first == 0 else ""
         lines.append(f"Pattern: only the {where} {run} elements are wrong." if where else "")
+    if aliased := [name for name, array in tensors.after.items() if _is_same_memory(array, tensors.before[name])]:
+        return "\n".join(
+            [
+                *filter(None, lines),
+                f"Cause: before[{aliased[0]!r}] is the same memory as after's. Copy it before the step.",
+            ]
+        )
     # The offenders, and elements from the whole of the first piece, right or wrong.
     piece = tensors.read(next(pieces(shape, PIECE))[1])
     spaced = piece.at(slice(None, None, len(piece.before["params"]) // _SAMPLE | 1))

@@ -86,6 +86,9 @@ class WatchReport:
         """Something was proved, and nothing was wrong."""
         return self._total("conclusive") > 0 and not self.wrong
 
+    def __bool__(self) -> bool:
+        return self.ok
+
     @property
     def updates_lost(self) -> float:
         return self._total("updates_lost") / max(self._total("updates"), 1)

@@ -15,6 +15,8 @@ Index = tuple[int | slice, ...]
 
 def readable(name: str, tensor: Any) -> tuple[Any, Format]:
     """The tensor as something that `read` can index, which is a NumPy view where that costs no copy."""
+    if isinstance(tensor, list | tuple) and any(getattr(item, "ndim", 0) for item in tensor):
+        raise InputError(f"{name} is a list of arrays; call assert_step once for each tensor")
     if not hasattr(tensor, "dtype"):
         tensor = np.asarray(tensor)
     dtype = getattr(tensor.dtype, "name", None) or str(tensor.dtype).removeprefix("torch.")

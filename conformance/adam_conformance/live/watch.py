@@ -44,7 +44,10 @@ class Watcher:
             raise InputError("watch cannot see hidden weights: watch the optimizer that steps the master weights")
         self._dialect, self._precision = parse_dialect(dialect), precision
         self._keys = state_keys(optimizer, self._dialect)
-        self._names = {param: name for name, param in names}
+        try:
+            self._names = {param: name for name, param in dict(names).items()}
+        except (TypeError, ValueError):
+            raise InputError("names takes model.named_parameters(), or a dict of them") from None
         self._elements, self._every = elements, every
         self._random = np.random.default_rng(0)  # its own, so the run's random state is never touched
         self._records: dict[torch.Tensor, ParameterRecord] = {}

@@ -8,12 +8,21 @@ from adam_conformance.results import Finding, Report, Result
 from adam_oracle.clauses import CLAUSES, SHOULD
 
 MOST_SHOWN = 4
+_GREEK = {"α": "lr", "β": "beta", "ε": "eps", "λ": "decay", "θ": "param"}
+_SPELLED_OUT = str.maketrans(
+    _GREEK | {"₁": "1", "₂": "2", "²": "^2", "√": "sqrt ", "·": "*", "×": "x", "±": "+-", "\u0302": "_hat"}
+)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Text from the implementation must not move the cursor, recolour a terminal or reorder a line."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    """Spelled out for a terminal without Greek, such as a pipe on Windows."""
+    return text if encoding.lower().startswith("utf") else text.translate(_SPELLED_OUT)
 
 
 def one_line(text: str) -> str:
@@ -79,9 +88,13 @@ def finding_lines(report: Report, finding: Finding) -> list[str]:
 def diagnosis_lines(report: Report) -> list[str]:
     failed = report.with_status("failed")
     lines = [line for finding in report.findings for line in finding_lines(report, finding)]
-    if not lines and any(result.clause not in SHOULD and "stale_waiver" not in result.evidence for result in failed):
-        lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
-        lines.append("  Start from the failures above: each gives one element's inputs and its right result.")
+    wrong = (r.dtype for r in failed if r.clause not in SHOULD and "stale_waiver" not in r.evidence)
+    if unexplained := [d for d in dict.fromkeys(wrong) if not any(d in finding.dtypes for finding in report.findings)]:
+        if not lines:
+            lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
+            lines.append("  Start from the failures above: each gives one element's inputs and its right result.")
+        else:
+            lines.append(f"No cause was confirmed in {' and '.join(unexplained)}.")
     lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
     return lines
 

@@ -240,3 +240,11 @@ class CorrectionsRefreshedLazilyLate(Adam):
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)
+
+
+@broken()
+class MomentumSweptPeriodically(Adam):
+    """Every 1,000 steps an anti-denormal sweep zeroes stored momenta under 1e-15."""
+
+    def store(self, s, m, v):
+        super().store(s, np.where(abs(m) < 1e-15, 0, m) if s.t % 1000 == 0 else m, v)

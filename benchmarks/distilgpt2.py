@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 (loading it takes a moment, once, which is no cost of a step)
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 

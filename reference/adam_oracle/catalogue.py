@@ -26,7 +26,7 @@ PLAIN_LANES = LANES._replace(id="update/lanes-without-decay", settings=UNEVEN._r
 # By its last period this run has forgotten its start, so that period can be repeated for ever.
 STEADY = Recipe(
     "step-count/steady-run", "state that drifts or is reset, and a correction dropped once β^t is small",
-    DYADIC._replace(betas=(0.25, 0.5)), 84, MOVING[1:], (-54, 42), lanes=3, period=7,
+    DYADIC._replace(betas=(0.25, 0.5), eps=2.0**-56), 84, MOVING[1:], (-54, 42), lanes=3, period=7,
 )  # fmt: skip
 
 _COMMON = {

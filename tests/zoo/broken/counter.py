@@ -248,3 +248,11 @@ class MomentumSweptPeriodically(Adam):
 
     def store(self, s, m, v):
         super().store(s, np.where(abs(m) < 1e-15, 0, m) if s.t % 1000 == 0 else m, v)
+
+
+@broken()
+class PeriodicDenormalSweep(Adam):
+    """Every 1,000 steps, v under 1e-20 is zeroed to keep subnormals away."""
+
+    def store(self, s, m, v):
+        super().store(s, m, np.where(v < 1e-20, 0, v) if s.t % 1000 == 0 else v)

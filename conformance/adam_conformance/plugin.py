@@ -67,7 +67,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"{typed[0].partition('=')[0]} needs --adam-impl, or its short form --impl")
 
 
-def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+def pytest_terminal_summary(terminalreporter: "pytest.TerminalReporter", config: pytest.Config) -> None:
     if config.stash.get(ALIAS_TAKEN, False) and config.option.adam_impl is None:
         terminalreporter.line(
             "adam-conformance did not run: --impl belongs to this project or another plugin. Use --adam-impl."

@@ -157,7 +157,7 @@ class GateSession:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None, object, object]:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> Generator[None, object, object]:
         """Let pytest print one failure of each kind, then give the verdict."""
         if self.report is None:
             return (yield)

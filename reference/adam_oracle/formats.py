@@ -46,7 +46,7 @@ class Format:
 
     def round(self, value: Any, direction: Direction = "nearest", offset: float = 0.0) -> float:
         """Round the exact sum `value + offset` once. `value` is a finite float, Fraction or mpmath number."""
-        numerator, denominator = _as_ratio(value)
+        numerator, denominator = as_ratio(value)
         if offset:
             top, bottom = offset.as_integer_ratio()
             numerator, denominator = numerator * bottom + top * denominator, denominator * bottom
@@ -68,7 +68,7 @@ class Format:
         return math.ldexp(quanta, quantum)
 
 
-def _as_ratio(value: Any) -> tuple[int, int]:
+def as_ratio(value: Any) -> tuple[int, int]:
     if not hasattr(value, "_mpf_"):
         return value.as_integer_ratio()  # type: ignore[no-any-return]
     negative, mantissa, exponent, _ = value._mpf_

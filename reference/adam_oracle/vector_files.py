@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
+from decimal import Context
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import mpmath
 import numpy as np
 
 from adam_oracle.cases import Case, Inputs, Start
@@ -15,6 +15,7 @@ from adam_oracle.catalogue import golden_cases
 from adam_oracle.dialects import Dialect
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
+from adam_oracle.formats import as_ratio
 from adam_oracle.numbers import FAST
 from adam_oracle.precision import Precision
 from adam_oracle.solve import QUANTITIES, Expected, Vector, solve
@@ -81,11 +82,16 @@ def _listed(values: Any) -> Any:
     return None if values is None else values.tolist()
 
 
+def _decimal(value: Any) -> str:
+    """Correctly rounded, with ties to even. mpmath's own printing breaks ties differently from release to release."""
+    return f"{Context(prec=DIGITS).divide(*as_ratio(value)):.{DIGITS - 1}e}" if value else "0"
+
+
 def _encode(vector: Vector) -> dict[str, Any]:
     case = vector.case
 
     def results(expected: Expected, i: int) -> dict[str, Any]:
-        exact = [mpmath.nstr(x, DIGITS, strip_zeros=False, min_fixed=0, max_fixed=0) for x in expected.exact[i]]
+        exact = list(map(_decimal, expected.exact[i]))
         return {"exact": exact, "lo": expected.lo[i].tolist(), "hi": expected.hi[i].tolist()}
 
     start = case.start

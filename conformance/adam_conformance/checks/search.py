@@ -1,11 +1,10 @@
 """Hypothesis draws settings and histories, the live oracle judges them, and a failure is shrunk."""
 
 import math
-import random
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from adam_oracle.formats import FLOAT16
 from adam_oracle.histories import exact_in
 from adam_oracle.precision import Precision
 
-_BACKEND = "adam-conformance"
 _DIGITS = 2**20
 
 
@@ -69,40 +67,20 @@ def _cases(precision: Precision, most_steps: int, changes_lr: bool) -> Any:
     return st.builds(assemble, settings, lanes, steps)
 
 
-def _register_backend(seed: int) -> None:
-    """Hypothesis's own source mixes in constants from every local module, so another project would draw other cases."""
-    from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
-
-    class Seeded(PrimitiveProvider):
-        source: ClassVar[random.Random] = random.Random(seed)
-
-        def draw_boolean(self, p: float = 0.5) -> bool:
-            return self.source.random() < p
-
-        def draw_integer(self, min_value: Any = None, max_value: Any = None, **hints: Any) -> int:
-            return int(min_value + int(self.source.random() * (max_value - min_value + 1)))
-
-        def _never_drawn(self, *args: Any, **kwargs: Any) -> Any:
-            raise TypeError("the search draws integers and booleans only")
-
-        draw_float = draw_string = draw_bytes = _never_drawn
-
-    AVAILABLE_PROVIDERS[_BACKEND] = Seeded
-
-
 def _search(trial: Trial) -> None:
     import hypothesis
     from hypothesis.errors import Flaky
 
+    from adam_conformance.checks.seeded_source import seeded_backend
+
     bench = trial.bench
-    _register_backend(bench.seed or 0)
     failures: list[Failure] = []
     stop_at = math.inf
 
     @hypothesis.seed(bench.seed or 0)
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),  # not whichever profile the user's project has loaded
-        backend=_BACKEND,
+        backend=seeded_backend(bench.seed or 0),
         max_examples=3000 if bench.deep else 20,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         database=None,

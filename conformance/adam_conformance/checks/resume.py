@@ -17,7 +17,7 @@ _OTHER = Settings(0.07, (0.8, 0.9), 0.01, 0.3)
 _SAVES = (
     *((LANES.id, 0), (LANES.id, 2), ("update/defaults", 3), ("gradient-range/mixed", 1)),
     *(("learning-rate/schedule", 1), ("learning-rate/warm-up", 1), ("step-count/jump-to-65536", 1)),
-    *((PLAIN_LANES.id, 1), ("epsilon/zero", 1), ("accuracy/memoryless", 1)),
+    *((PLAIN_LANES.id, 1), ("epsilon/zero", 1), ("accuracy/memoryless", 1), ("zero-gradient/late-start", 2)),
 )
 _EQUAL: list[Shape] = [(3,)] * 12  # more than ten, since names sort "10" before "2"
 _ADVICE = "Save and restore all state, in its own dtype."

@@ -221,3 +221,14 @@ class SaveHoldsRateOfLastStep(FullAdam):
 
     def save_slot(self, s):
         return {**super().save_slot(s), "lr": getattr(s, "used_lr", s.lr)}
+
+
+@broken()
+class SaveOmitsCountOfAllZeroState(FullAdam):
+    """A tensor whose moments are all zero is saved as never started, losing its count."""
+
+    def save_slot(self, s):
+        record = super().save_slot(s)
+        if not s.v.any() and not s.m.any():
+            record["t"] = 0
+        return record

@@ -81,5 +81,5 @@ def rows() -> Iterator[Row]:
     yield _assert_step(4000, 5000, torch.float32, False, "≤ 0.33×", 5)
     yield _assert_step(4000, 5000, torch.bfloat16, True, "", 3)
     yield _assert_step(40_000, 5000, torch.bfloat16, False, "< 200 MB", 1)
-    yield _watch(64, 3, 400)
+    yield _watch(64, 3, 1000)
     yield _watch(1024, 8, 10)

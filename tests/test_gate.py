@@ -58,7 +58,12 @@ def test_a_broken_adapter_gives_one_error_that_cannot_be_waived(change, message,
 def test_no_result_passes_no_check_in_which_something_moves(name):
     passed = {r.name for r in check_without(BROKEN[name], **FLOAT32).with_status("passed") if r.is_proof}
     assert passed <= (
-        {"zero-gradient/at-rest", "hyperparameter-range/lr-zero", "caller-params/nudged"}
+        {
+            "zero-gradient/at-rest",
+            "hyperparameter-range/lr-zero",
+            "caller-params/nudged",
+            "caller-params/one-element-changed",
+        }
         if name == "DoesNothing"
         else set()
     )

@@ -56,8 +56,8 @@ def _own_settings(trial: Trial) -> None:
         if "set_lr" in bench.abilities:
             _run(trial, [trial.spread("learning-rate/schedule"), spreads[1]], joins_late=True)
     if "compiles_per_shape" not in bench.abilities:
-        crowds = [trial.spread(spread.vector, [(2,)] * 65) for spread in spreads[:2]]
-        trial.verify(trial.spread(crowds[0].vector, [(2,)] * 130))
+        crowds = [trial.spread(spread.vector, [(2,)] * 64 + [(0,)]) for spread in spreads[:2]]
+        trial.verify(trial.spread(crowds[0].vector, crowds[0].shapes * 2))
         with twist("in a group of many tensors", "groups", "groups of many tensors do not keep their own settings"):
             _run(trial, crowds)
     if "absent_gradients" in bench.abilities:

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from adam_conformance.bench import WIDTH, Bench
 from adam_conformance.checks.mismatch import Mismatch
-from adam_conformance.checks.spread import Spread
+from adam_conformance.checks.spread import Spread, scrambled
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Crash, Failure
 from adam_oracle.catalogue import LANES
@@ -35,10 +35,11 @@ _VIEWS: dict[str, Layout] = {
     "given odd strides in axes of size 1": lambda room: as_strided(
         room, (1, 19, 1), np.multiply((37, 1, 5), room.itemsize)
     ),
-    "broadcast": lambda room: as_strided(room, (5, 16), (0, room.itemsize)),
+    "broadcast from a row": lambda room: as_strided(room, (5, 16), (0, room.itemsize)),
+    "broadcast from a column": lambda room: as_strided(room, (5, 16), (room.itemsize, 0)),
 }
 # Not every framework has such arrays, so refusing them is no fault. Misreading them is.
-_MAY_REFUSE = ("sliced in reverse", "broadcast")
+_MAY_REFUSE = ("sliced in reverse", "broadcast from a row", "broadcast from a column")
 _SIDES = {"parameter": (True, False), "gradient": (False, True), "parameter and gradient": (True, True)}
 # In which steps an array has its layout: one that is looked at only once goes wrong in either order.
 _SCHEDULES = ((True, True, False), (False, True))
@@ -73,18 +74,13 @@ def _layouts(side: str, trial: Trial) -> None:
     of_param, of_grad = _SIDES[side]
     failures: dict[str, Failure] = {}
     for name, layout in _VIEWS.items():
-        shape, vector = layout(np.empty(_ROOM)).shape, trial.bench.vector(LANES.id)
-        if name != "broadcast":
-            spread = trial.spread(vector, [shape])
-        elif of_param:
+        if of_param and name.startswith("broadcast"):
             continue  # its elements would share their memory
-        else:
-            spread = Spread(
-                vector,
-                trial.bench.precision,
-                [shape],
-                np.tile(np.arange(shape[1]) % vector.case.lanes, shape[0]),
-            )
+        # Each element's lane follows from its place in memory, so elements that share one agree.
+        vector, places = trial.bench.vector(LANES.id), layout(np.arange(_ROOM))
+        spread = Spread(
+            vector, trial.bench.precision, [places.shape], scrambled(vector.case.lanes, _ROOM)[places.ravel()]
+        )
         try:
             for schedule in _SCHEDULES:
                 steps = [(layout if on and of_param else None, layout if on and of_grad else None) for on in schedule]

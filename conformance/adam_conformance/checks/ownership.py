@@ -1,5 +1,6 @@
 """The caller owns the arrays: gradients come back untouched, and any buffer may be reused between steps."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,7 +9,8 @@ from adam_conformance.bench import Bench
 from adam_conformance.checks.spread import LARGER_LIST, Spread, in_turn
 from adam_conformance.checks.trial import Check, Trial, twist
 from adam_conformance.outcomes import Failure
-from adam_oracle.catalogue import LANES
+from adam_oracle.cases import Case, Inputs
+from adam_oracle.catalogue import DYADIC, LANES
 from adam_oracle.numbers import Array
 
 OWN_PARAMS = (
@@ -22,6 +24,7 @@ def checks(bench: Bench) -> Iterator[Check]:
     yield Check("read-only-gradients/buffers-reused", _gradient_buffers_reused)
     yield Check("isolation/shared-gradient", _shared_gradient)
     yield Check("caller-params/edited-in-place", _edited_in_place)
+    yield Check("caller-params/one-element-changed", _one_element_changed)
     yield Check("caller-params/other-than-at-construction", _other_than_at_construction)
 
 
@@ -91,6 +94,19 @@ def _edited_in_place(trial: Trial) -> None:
             buffer[...] = spread.params(i)[0]
             results = driver.step(spread.grads(i), [buffer])
             trial.judge(spread, i, results)
+
+
+def _one_element_changed(trial: Trial) -> None:
+    """As pruning does. With zero gradients, every other element is handed back just as it was returned."""
+    trial.bench.require_caller_params()
+    steps = tuple(Inputs(DYADIC.lr, np.zeros(2), np.array([1.5, theta])) for theta in (1.5, 0.0))
+    vector = trial.bench.solve(Case("caller-params/one-element-changed", "", DYADIC, steps))
+    trial.verify(trial.spread(vector))
+    lanes = np.zeros(sum(map(math.prod, LARGER_LIST)), np.intp)
+    trial.verify(Spread(vector, trial.bench.precision, LARGER_LIST, lanes))
+    lanes[-4002] = 1
+    with twist("when the caller changes one element", "own-params-in-part", "a change to a few parameters is ignored"):
+        trial.verify(Spread(vector, trial.bench.precision, LARGER_LIST, lanes))
 
 
 def _other_than_at_construction(trial: Trial) -> None:

@@ -36,7 +36,7 @@ def _resume(target: str, trial: Trial) -> None:
         bench.require("saves_settings")
     if "further" in target:
         bench.require_caller_params()
-    for id, after in _SAVES[1:2] if "further" in target else _SAVES:
+    for id, after in _SAVES[:2] if "further" in target else _SAVES:
         if id in bench.cases and bench.can_run(bench.cases[id]):
             vector = bench.vector(id).first(min(after + 3, len(bench.cases[id].steps)))
             _save_and_resume(trial, trial.spread(vector, LARGER_LIST if id == LANES.id else None), after, target)

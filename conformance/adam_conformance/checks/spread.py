@@ -21,7 +21,7 @@ _PERIOD = 131_071
 
 
 @lru_cache(maxsize=64)
-def _scrambled(lanes: int, size: int) -> Array:
+def scrambled(lanes: int, size: int) -> Array:
     """Lane numbers with no short period, so that reading the wrong element gives the wrong value."""
     mixed = np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xD6E8FEB86659FD93)
@@ -48,7 +48,7 @@ class Spread:
         self.spans = list(pairwise(accumulate(map(math.prod, self.shapes), initial=0)))
         self.size = self.spans[-1][1]
         if lanes is None:
-            lanes = _scrambled(self.case.lanes, min(self.size, _PERIOD)) if shapes else in_turn(self.case.lanes)
+            lanes = scrambled(self.case.lanes, min(self.size, _PERIOD)) if shapes else in_turn(self.case.lanes)
         self._lanes = lanes
 
     def lane(self, element: int) -> int:

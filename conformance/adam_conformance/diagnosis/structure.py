@@ -30,7 +30,9 @@ def patterns(failed: Sequence[Result]) -> list[Finding]:
 
 
 def _kinds(layouts: list[str]) -> str:
-    short = (name.partition(" ")[0] if name.startswith(("transposed", "sliced")) else name for name in layouts)
+    short = (
+        name.partition(" ")[0] if name.startswith(("transposed", "sliced", "broadcast")) else name for name in layouts
+    )
     return " or ".join(dict.fromkeys(short))
 
 

@@ -177,3 +177,16 @@ class MasterCopySyncedByAllclose(Adam):
             param = master
         s.master = super().step_tensor(s, grad, param)
         return s.master.copy()
+
+
+@broken()
+class MasterCopyCheckedBySample(Adam):
+    """The master weights are reloaded only if about 64 sampled elements show that the caller changed the parameter."""
+
+    def step_tensor(self, s, grad, param):
+        master = getattr(s, "master", None)
+        stride = max(1, param.size // 64)
+        if master is not None and np.array_equal(master.ravel()[::stride], param.ravel()[::stride]):
+            param = master
+        s.master = super().step_tensor(s, grad, param)
+        return s.master.copy()

@@ -207,3 +207,13 @@ class ChannelsLast3dGradient(Adam):
         if grad.ndim == 5 and np.moveaxis(grad, 1, -1).flags.c_contiguous:
             grad = np.moveaxis(grad, 1, -1).reshape(grad.shape)
         return super().step_tensor(s, grad, param)
+
+
+@broken()
+class PartlyBroadcastGradientTakenForScalar(Adam):
+    """A gradient whose innermost stride is zero is read as one scalar, although its rows differ."""
+
+    def step_tensor(self, s, grad, param):
+        if grad.ndim > 1 and grad.size and grad.shape[-1] > 1 and grad.strides[-1] == 0:
+            grad = np.full(grad.shape, grad.flat[0])
+        return super().step_tensor(s, grad, param)

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ..base import FullAdam, through
+from ..base import SETTINGS, FullAdam, through
 from ..registry import broken
 
 
@@ -232,3 +232,11 @@ class SaveOmitsCountOfAllZeroState(FullAdam):
         if not s.v.any() and not s.m.any():
             record["t"] = 0
         return record
+
+
+@broken()
+class RollbackKeepsStateOfUnsteppedTensors(FullAdam):
+    """Loading merges into live state, so a tensor that had not stepped when saved keeps the moments it gained since."""
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record if record["t"] else {k: record[k] for k in SETTINGS})

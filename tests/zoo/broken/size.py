@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from ..base import Adam, through
+from ..base import Adam, FullAdam, through
 from ..registry import broken
 
 
@@ -217,3 +217,12 @@ class MaximumAliasesVarianceInBigKernel(Adam):
     def second_moment(self, s, v, g):
         new = super().second_moment(s, v, g)
         return np.maximum(new, v) if v.size > 2**18 else new
+
+
+@broken()
+class EmptyTensorShiftsGroupTable(FullAdam):
+    """Empty tensors are filtered out of the launch but not out of its table of weight decays."""
+
+    def decay(self, s, p):
+        position = sum(x.m.size > 0 for x in self.slots[: s.index])
+        return (s.lr * self.slots[position].weight_decay) * p

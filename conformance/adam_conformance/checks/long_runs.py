@@ -12,10 +12,10 @@ from adam_oracle.catalogue import DYADIC, LANES, STEADY, slow_betas
 from adam_oracle.numbers import Array
 
 # The first step of each window of four, in runs that each get betas to suit their length. 70,000 is far enough past
-# 2^16 to show a counter that saturates. 159 and 12,499 are far past a round number, to show a stale correction.
+# 2^16 to show a counter that saturates. 159, 4,103 and 12,499 end a round stretch, to show a stale correction.
 _NEAR = (127, 159, 255)
-_MIDDLE = (511, 999, 2047, 4095, 8191)
-_FAR = (9999, 12499, 16383, 32767, 49999, 65535, 70000)
+_MIDDLE = (511, 999, 2047, 4095, 4103)
+_FAR = (8191, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.
 _WAKING = np.array([0.75, -48.0])

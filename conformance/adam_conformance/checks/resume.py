@@ -52,8 +52,8 @@ def _save_and_resume(trial: Trial, spread: Spread, after: int, target: str) -> N
         original, params = trial.start(spread), spread.params(0)
         run = trial.steps(spread, original)
         for _ in range(after):
-            original.call("save")  # an earlier checkpoint must leave nothing behind
             params = [array.copy() for array in next(run)]
+            original.call("save")  # an earlier checkpoint must leave nothing behind
         original.use_lr(steps[after].lr)  # a scheduler runs before the checkpoint is written
         saved, lr = original.call("save"), original.lr
         for i, results in enumerate(run, after):  # saving must not disturb it, nor it the checkpoint

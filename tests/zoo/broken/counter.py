@@ -234,9 +234,9 @@ class CorrectionRefreshedSparsely(Adam):
         return 1 - beta ** (s.t if s.t < 1024 else s.t // 16 * 16)
 
 
-@broken(dtypes=("float64",))
+@broken()
 class CorrectionsRefreshedLazilyLate(Adam):
-    """After 4,096 steps the corrections are recomputed only every eighth step; in float32, hardly past rounding."""
+    """After 4,096 steps the corrections are recomputed only every eighth step."""
 
     def correction(self, s, beta):
         return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)

@@ -240,3 +240,17 @@ class RollbackKeepsStateOfUnsteppedTensors(FullAdam):
 
     def load_slot(self, s, record):
         super().load_slot(s, record if record["t"] else {k: record[k] for k in SETTINGS})
+
+
+@broken()
+class CheckpointCachedUntilCounterMoves(FullAdam):
+    """save reuses its last record while t is unchanged, and so misses a set_lr between two saves."""
+
+    def save_slot(self, s):
+        if getattr(s, "record", {}).get("t") != s.t:
+            s.record = super().save_slot(s)
+        return dict(s.record)
+
+    def load_slot(self, s, record):
+        super().load_slot(s, record)
+        s.record = {}

@@ -37,7 +37,7 @@ def rows() -> Iterator[Row]:
         reports = [f"--adam-report=report.{suffix}" for suffix in ("json", "md", "html")]
         beside_numpy = {
             "the C example": (tool("pytest", "--impl=exec:./a.out"), "≤ 3×"),
-            "the smallest adapter: 70,000 real steps": (tool("pytest", smallest), ""),
+            "the smallest adapter: 76,000 real steps": (tool("pytest", smallest), ""),
             "both 16-bit formats": (tool("pytest", "--impl=numpy", "--adam-dtype=bfloat16,float16"), ""),
             "a failing run, diagnosed": (tool("pytest", "--impl=numpy", "--adam-dialect=eps-hat", status=1), ""),
             "all three reports": (tool("pytest", "--impl=numpy", *reports), ""),

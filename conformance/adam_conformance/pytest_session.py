@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,7 @@ class GateSession:
             return report
         result = item.result or Result(item.name, "failed", f"the check did not finish\n{report.longreprtext}")
         # An attribute of the report is what xdist carries from a worker to the controller.
-        vars(report)["adam_result"] = asdict(result)
+        vars(report)["adam_result"] = vars(result)
         if result.status == "failed":
             report.outcome, report.longrepr = "failed", for_encoding(failure_text(result), self.encoding)
         elif result.status != "passed":

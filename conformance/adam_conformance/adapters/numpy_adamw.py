@@ -1,7 +1,6 @@
 """AdamW in plain NumPy, with every optional ability. It shares no code with the oracle."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,9 @@ class Slot:
     m: Array
     v: Array
     t: int = 0
+
+    def copy(self) -> "Slot":
+        return replace(self, m=self.m.copy(), v=self.v.copy())
 
 
 class NumpyAdamW:
@@ -79,10 +81,10 @@ class NumpyAdamW:
             slot.t, slot.m, slot.v = state["t"], m.astype(slot.m.dtype), v.astype(slot.v.dtype)
 
     def save(self) -> list[Slot]:
-        return copy.deepcopy(self.slots)
+        return [slot.copy() for slot in self.slots]
 
     def load(self, saved: list[Slot]) -> None:
-        self.slots = copy.deepcopy(saved)
+        self.slots = [slot.copy() for slot in saved]
 
 
 class NumpyAdam(NumpyAdamW):

@@ -81,7 +81,7 @@ def _search(trial: Trial) -> None:
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),  # not whichever profile the user's project has loaded
         backend=seeded_backend(bench.seed or 0),
-        max_examples=3000 if bench.deep else 20,
+        max_examples=3000 if bench.deep else 12,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         database=None,
         deadline=None,

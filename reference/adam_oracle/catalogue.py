@@ -128,7 +128,7 @@ _RECIPES = (
            DECAYING._replace(lr=0.0), 4, (*MOVING, "zero"), NEAR_ONE, "changed", NEAR_ONE,
            lrs=(0.0, 0.0, 0.25, 0.5)),
     Recipe("learning-rate/small-changes", "a change of α ignored because it is small, or because α is",
-           Settings(0.25, (0.0, 0.0), 16.0), 5, ["constant"], lanes=6, lrs=(0.25, 0.2500005, 0.25, 1e-12, 2e-12)),
+           Settings(0.25, (0.0, 0.0), 16.0), 5, ["constant"], lanes=6, lrs=(0.25, 0.2500005, 0.25, 1.3e-13, 2.7e-13)),
     Recipe("hyperparameter-range/lr-zero", "NaN or movement at α = 0",
            DEFAULT._replace(lr=0.0, weight_decay=0.1), 2, params="changed"),
     Recipe("hyperparameter-range/lr-tiny", "a floor under α", DYADIC._replace(lr=1e-12), 2, MOVING),

@@ -22,7 +22,7 @@ def _around(*borders: int) -> list[Shape]:
 
 # Each entry is one or more optimizers, each with its list of tensors.
 _LISTS: dict[str, list[list[Shape]]] = {
-    "scalars": [[()], [(3,), (), (2,), ()]],
+    "scalars": [[()], [(3,), *[()] * 24]],  # enough of them to meet every kind of lane
     "empty": [[(0,)], [(0,), (5,), (0, 3), (7,)], [(6,), (2, 0, 2)]],
     "tails": [[(size,) for size in range(1, 66)]],
     "ranks": [
@@ -33,8 +33,9 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "unit-axes": [[shape for rank in (2, 3, 4) for shape in product((1, 3), repeat=rank)]],
     "equal": [[(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)]],
     "long-list": [[(3,)] * 130],
-    # Multi-tensor kernels launch 24 to 110 tensors at a time. The last of each launch here has a second chunk.
-    "launches": [[(2**16 + 5,) if count in (24, 30, 36, 48, 64, 110) else (2,) for count in range(1, 113)]],
+    # Multi-tensor kernels launch 24 to 110 tensors at a time. The last of each launch here has a second chunk,
+    # and an empty tensor comes where the final launch is due.
+    "launches": [[(2**16 + 5,) if count in (24, 30, 36, 48, 64, 110) else (2,) for count in range(1, 113)] + [(0,)]],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
     "chunks": [[*_around(2**14, 2**15, 2**16), (10_001,), (100_003,)]],
     # An odd size beyond 2^20 that begins in mid-chunk, and a multiple of every smaller power of two.

@@ -230,3 +230,11 @@ class AddGroupUndoesSchedule(FullAdam):
         for s in self.slots:
             s.lr = s.initial_lr
         super().add_group(params, **settings)
+
+
+@broken()
+class ScheduledLrRoundedToTwelvePlaces(Adam):
+    """set_lr rounds to twelve decimal places, which spoils the tiny rates at a schedule's end."""
+
+    def set_lr(self, lr):
+        super().set_lr(round(float(lr), 12))

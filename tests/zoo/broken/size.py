@@ -226,3 +226,26 @@ class EmptyTensorShiftsGroupTable(FullAdam):
     def decay(self, s, p):
         position = sum(x.m.size > 0 for x in self.slots[: s.index])
         return (s.lr * self.slots[position].weight_decay) * p
+
+
+@broken()
+class ScalarKernelKeepsMaximum(Adam):
+    """The path for 0-d parameters takes the larger of the old and new v even with AMSGrad off."""
+
+    def update(self, s, m, v):
+        if np.ndim(v) == 0:
+            v, s.last_v = np.maximum(getattr(s, "last_v", v), v), v
+        return super().update(s, m, v)
+
+
+@broken()
+class EmptyTensorLosesPendingLaunch(Adam):
+    """Tensors launch 36 at a time; in a longer list, an empty last tensor skips the final flush."""
+
+    def step(self, grads, params):
+        n = len(params)
+        done = (n - 1) // 36 * 36 if n > 36 and params[-1].size == 0 else n
+        return [
+            self.step_tensor(s, g, p) if s.index < done else p
+            for s, g, p in zip(self.slots, grads, params, strict=True)
+        ]

@@ -35,7 +35,7 @@ _LISTS: dict[str, list[list[Shape]]] = {
     "long-list": [[(3,)] * 130],
     # Multi-tensor kernels launch 24 to 110 tensors at a time. The last of each launch here has a second chunk,
     # and an empty tensor comes where the final launch is due.
-    "launches": [[(2**16 + 5,) if count in (24, 30, 36, 48, 64, 110) else (2,) for count in range(1, 113)] + [(0,)]],
+    "launches": [[*((2**16 + 5,) if n in (24, 30, 36, 48, 64, 110) else (2,) for n in range(1, 113)), (0,)]],
     "blocks": [_around(*(2**power for power in range(7, 14)), 1000)],
     "chunks": [[*_around(2**14, 2**15, 2**16), (10_001,), (100_003,)]],
     # An odd size beyond 2^20 that begins in mid-chunk, and a multiple of every smaller power of two.

@@ -143,13 +143,16 @@ def test_misbehaviour_gives_one_message_with_the_last_request(mode, message):
 
 
 @pytest.mark.parametrize(
-    ("mode", "check", "message"),
-    [("crashes-on-empty", "empty", "signal 6"), ("never-reads", "million", "stopped reading")],
+    ("mode", "checks", "message"),
+    [
+        ("crashes-on-empty", ["shapes/empty", "shapes/launches"], "signal 6"),
+        ("never-reads", ["shapes/million"], "stopped reading"),
+    ],
 )
-def test_one_bad_check_does_not_hide_the_others(mode, check, message):
+def test_one_bad_check_does_not_hide_the_others(mode, checks, message):
     report = adam_conformance.check(unruly(mode), timeout=3)
-    (failure,) = failed(report)
-    assert (failure.startswith(f"float32/shapes/{check}"), message in failure) == (True, True)
+    assert [result.name for result in report.with_status("failed")] == checks
+    assert all(message in failure for failure in failed(report))
     assert report.counts["passed"] > 100
 
 

@@ -180,3 +180,12 @@ def test_a_crash_in_an_ability_is_the_cause_given():
         def save(self, path): ...
 
     assert "save raised TypeError" in check_without(SavesToAFile, **FLOAT32).faults[0]
+
+
+def test_a_malformed_answer_to_a_broadcast_gradient_is_no_refusal():
+    class DropsBroadcastAxes(FullAdam):
+        def step_tensor(self, s, grad, param):
+            result = super().step_tensor(s, grad, param)
+            return result[0] if 0 in grad.strides else result
+
+    assert Gate(DropsBroadcastAxes, Options(**FLOAT32)).run("float32/layouts/gradient").status == "failed"

@@ -11,7 +11,7 @@ from adam_conformance.bench import WIDTH, Bench
 from adam_conformance.checks.mismatch import Mismatch
 from adam_conformance.checks.spread import Spread, scrambled
 from adam_conformance.checks.trial import Check, Trial, twist
-from adam_conformance.outcomes import Crash, Failure
+from adam_conformance.outcomes import BrokenAdapter, Crash, Failure
 from adam_oracle.catalogue import LANES
 from adam_oracle.numbers import Array
 
@@ -86,7 +86,8 @@ def _layouts(side: str, trial: Trial) -> None:
                 steps = [(layout if on and of_param else None, layout if on and of_grad else None) for on in schedule]
                 _run(trial, spread, steps)
         except Failure as failure:
-            if not (name in _MAY_REFUSE and isinstance(failure, Crash)):
+            refused = isinstance(failure, Crash) and not isinstance(failure, BrokenAdapter)
+            if not (refused and name in _MAY_REFUSE):
                 _run(trial, spread, [(None, None)] * 3)  # the control: wrong here too, and the layout is not the cause
                 failures[name] = failure
     if failures:

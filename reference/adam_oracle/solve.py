@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adam_oracle import bounds, equations
+from adam_oracle import equations
 from adam_oracle.cases import Case
 from adam_oracle.dialects import Dialect
 from adam_oracle.equations import Average, Coefficients, Moments, State, Step
+from adam_oracle.error_model import bounds
 from adam_oracle.formats import Format
 from adam_oracle.numbers import EXACT, FAST, Array, Numbers
 from adam_oracle.precision import Precision

@@ -13,9 +13,9 @@ import numpy as np
 from adam_conformance.heap import keep_freed_memory
 from adam_conformance.live.judging import Elements, Rules, Tally, confirmed, joined, judge
 from adam_conformance.live.tensors import Index, pieces, read, readable
-from adam_oracle.bounds import proves
 from adam_oracle.dialects import has_maximum, parse_dialect
 from adam_oracle.equations import Settings
+from adam_oracle.error_model.bounds import proves
 from adam_oracle.errors import InputError
 from adam_oracle.formats import Format
 from adam_oracle.precision import Declaration, Precision

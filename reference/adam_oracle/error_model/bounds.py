@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adam_oracle.equations import Average, Coefficients, Step
-from adam_oracle.margins import Margins, MomentMargins, Recurrence, margins
+from adam_oracle.error_model.margins import Margins, MomentMargins, Recurrence, margins
 from adam_oracle.precision import Precision
 
 # Covers the float64 evaluation of the bound itself.

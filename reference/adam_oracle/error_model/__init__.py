@@ -1,0 +1,1 @@
+"""How far a correct evaluation can be from the exact result. docs/error-model.md derives it."""

@@ -5,8 +5,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from adam_conformance.gate import Gate
-from adam_conformance.options import Options
+from adam_conformance.runner.gate import Gate
+from adam_conformance.runner.options import Options
 
 ROOT = Path(__file__).parent.parent
 # Leaving checks out can only let a fault through, so a failure without these is a failure with them.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from adam_conformance.plugin import _OPTIONS
+from adam_conformance.pytest_plugin import _OPTIONS
 from adam_oracle.dialects import SWITCHES, all_dialects
 from support import ROOT, run_pytest
 

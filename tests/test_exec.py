@@ -14,10 +14,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import adam_conformance
-from adam_conformance.adapters import protocol
-from adam_conformance.adapters.loading import load_subject
+from adam_conformance.adapters.loading import load_implementation
+from adam_conformance.adapters.programs import protocol
 from adam_conformance.cli import main
-from adam_conformance.options import Options
+from adam_conformance.runner.options import Options
 from support import ROOT, causes, check_without, failed
 
 EXAMPLES = ROOT / "examples"
@@ -93,7 +93,7 @@ def test_16_bit_formats_and_a_profile_cross():
 
 
 def test_special_values_cross_bit_for_bit():
-    subject = load_subject(unruly("behaves"), Options())
+    subject = load_implementation(unruly("behaves"), Options())
     sent = np.array([np.nan, np.inf, -np.inf, -0.0, 1e-45], np.float32)
     grads = sent.copy()
     subject.build([np.zeros(5, np.float32)], lr=0.1, betas=(0.5, 0.5), eps=0.1, weight_decay=0.0).step([grads], [sent])

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import adam_conformance
-from adam_conformance.gate import Gate
-from adam_conformance.options import Options
+from adam_conformance.runner.gate import Gate
+from adam_conformance.runner.options import Options
 from adam_oracle.clauses import CLAUSES
 from support import ROOT, causes, check_without, failed
 from zoo import BROKEN, CORRECT, Adam, FullAdam, profiles

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from adam_conformance.api import check, load_adapter
-    from adam_conformance.live.assert_step import assert_step
-    from adam_conformance.live.watch import watch
-    from adam_conformance.results import Report
+    from adam_conformance.runner.api import check, load_adapter
+    from adam_conformance.runner.results import Report
+    from adam_conformance.training.assert_step import assert_step
+    from adam_conformance.training.watch import watch
     from adam_oracle.errors import InputError
 
 __all__ = ["InputError", "Report", "assert_step", "check", "load_adapter", "watch"]
@@ -15,11 +15,11 @@ __all__ = ["InputError", "Report", "assert_step", "check", "load_adapter", "watc
 # pytest imports this package in every run, so nothing is loaded until it is asked for.
 _HOMES = {
     "InputError": "adam_oracle.errors",
-    "Report": "adam_conformance.results",
-    "assert_step": "adam_conformance.live.assert_step",
-    "check": "adam_conformance.api",
-    "load_adapter": "adam_conformance.api",
-    "watch": "adam_conformance.live.watch",
+    "Report": "adam_conformance.runner.results",
+    "assert_step": "adam_conformance.training.assert_step",
+    "check": "adam_conformance.runner.api",
+    "load_adapter": "adam_conformance.runner.api",
+    "watch": "adam_conformance.training.watch",
 }
 
 

@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
         return bounds.is_conclusive(bound, self.move, self.step, self.errors.at_rest, self.precision)
 
 
-def _bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
+def bounded(step: Step, errors: bounds.Errors, origin: Any, precision: Precision, numbers: Numbers) -> Outcome:
     """Put bounds on a step. `origin` is what the caller last set the parameters to."""
     if numbers is FAST:
         # The bound is convex in u, so scaling it covers this evaluation's own rounding.
@@ -86,7 +86,7 @@ def trajectory(
     for inputs, step in zip(case.steps, steps(case, dialect, numbers, stepper), strict=True):
         if inputs.params is not None:
             errors, origin = errors._replace(params=0.0, returned=0.0), step.old_params
-        outcome = _bounded(step, errors, origin, precision, numbers)
+        outcome = bounded(step, errors, origin, precision, numbers)
         yield outcome
         errors = outcome.errors
 

@@ -16,6 +16,11 @@ _SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
 USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in _SPELLINGS.items()}
 
 
+class WrongSignature(InputError):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{name} has the wrong signature: {problem}")
+
+
 def signature_of(target: Any, name: str) -> inspect.Signature:
     try:
         return inspect.signature(target)
@@ -46,7 +51,7 @@ class Arguments:
                 self.names[ours] = found or usual[ours]
             elif ours != "weight_decay":
                 wanted = " and ".join(usual[ours])
-                raise InputError(f"{name} has the wrong signature: it does not take {wanted}")
+                raise WrongSignature(name, f"it does not take {wanted}")
         theirs = [name for names in self.names.values() for name in names]
         if clash := options.keys() & {*theirs, *_SPELLINGS}:
             raise InputError(f"the option {min(clash)} cannot be set: the suite chooses the hyperparameters")
@@ -55,7 +60,7 @@ class Arguments:
         try:
             signature.bind(*[None] * positional, **dict.fromkeys(theirs), **options)
         except TypeError as error:
-            raise InputError(f"{name} has the wrong signature: {error}") from None
+            raise WrongSignature(name, str(error)) from None
 
         self.defaults: dict[str, Any] = {}
         for ours, names in self.names.items():

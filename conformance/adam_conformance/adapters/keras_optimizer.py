@@ -8,16 +8,16 @@ import keras
 import numpy as np
 
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.options import Options
-from adam_conformance.subject import Subject
+from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.runner.options import Options
 from adam_oracle.numbers import Array
 
 _USUAL = USUAL | {"lr": ("learning_rate",), "betas": ("beta_1", "beta_2"), "eps": ("epsilon",)}
 
 
-def load(target: Any, name: str, options: Options) -> Subject:
+def load(target: Any, name: str, options: Options) -> Implementation:
     arguments = Arguments(target, name, options.options, positional=0, usual=_USUAL)
-    return Subject(
+    return Implementation(
         name,
         functools.partial(KerasAdapter, target, arguments),
         defaults=arguments.defaults,

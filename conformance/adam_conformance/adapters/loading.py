@@ -1,4 +1,4 @@
-"""From what `--impl` names to a Subject."""
+"""From what `--impl` names to an Implementation."""
 
 import functools
 import importlib
@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from adam_conformance.adapters.arguments import Arguments, signature_of
+from adam_conformance.adapters.arguments import Arguments, WrongSignature, signature_of
+from adam_conformance.adapters.driver import describe_exception
+from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.numpy_adamw import NumpyAdam, NumpyAdamW
-from adam_conformance.driver import describe_exception
-from adam_conformance.options import Options
-from adam_conformance.subject import Subject
+from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.formats import format_named
 from adam_oracle.numbers import Array
@@ -44,14 +44,14 @@ def dtype_names(dtypes: Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(format_named(name.rpartition(".")[2]).name for name in names))
 
 
-def load_subject(implementation: Any, options: Options, *, legacy: bool = False) -> Subject:
+def load_implementation(implementation: Any, options: Options, *, legacy: bool = False) -> Implementation:
     if not isinstance(implementation, str):
         named = getattr(implementation, "func", implementation)
         name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__name__)}"
         return _wrap(implementation, name, options, legacy)
     name = implementation.strip()
     if name.startswith("exec:"):
-        from adam_conformance.adapters.program import load_program
+        from adam_conformance.adapters.programs.program import load_program
 
         _refuse_device(name, options)
         return load_program(name, options)
@@ -60,13 +60,13 @@ def load_subject(implementation: Any, options: Options, *, legacy: bool = False)
     if name.lower() in _BUILT_IN:
         target, twin = map(_resolve, _BUILT_IN[name.lower()])
         shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
-        subject = _wrap(target, name.lower(), options, legacy)
-        return replace(subject, twin=_wrap(twin, name, replace(options, options=shared), legacy).build)
+        implementation = _wrap(target, name.lower(), options, legacy)
+        return replace(implementation, twin=_wrap(twin, name, replace(options, options=shared), legacy).build)
     return _wrap(_resolve(name), name, options, legacy)
 
 
-def load_legacy(implementation: Any, options: Options) -> Subject:
-    return load_subject(implementation, replace(options, options={}), legacy=True)
+def load_legacy(implementation: Any, options: Options) -> Implementation:
+    return load_implementation(implementation, replace(options, options={}), legacy=True)
 
 
 def _resolve(name: str) -> Any:
@@ -122,23 +122,23 @@ def _framework(target: Any, name: str) -> str | None:
     return "optax" if takes_no_list else None
 
 
-def _wrap(target: Any, name: str, options: Options, legacy: bool) -> Subject:
+def _wrap(target: Any, name: str, options: Options, legacy: bool) -> Implementation:
     framework = _framework(target, name)
     if framework not in ("torch", "optax") and not legacy:
         _refuse_device(name, options)
     if framework:
         load = importlib.import_module(f"adam_conformance.adapters.{framework}_optimizer").load
-        subject: Subject = load(target, name, options)
+        implementation: Implementation = load(target, name, options)
     else:
-        subject = _load_adapter(target, name, options, legacy)
+        implementation = _load_adapter(target, name, options, legacy)
     package = sys.modules.get(getattr(target, "__module__", "").partition(".")[0])
     if isinstance(version := getattr(package, "__version__", None), str) and package:
-        subject.versions = {package.__name__: str(version)} | subject.versions
+        implementation.versions = {package.__name__: str(version)} | implementation.versions
     dtypes = getattr(target, "dtypes", None)
     return replace(
-        subject,
+        implementation,
         options=dict(options.options),
-        dtypes=subject.dtypes if dtypes is None else dtype_names(dtypes),
+        dtypes=implementation.dtypes if dtypes is None else dtype_names(dtypes),
         precision=getattr(target, "precision_profile", None),
     )
 
@@ -148,25 +148,25 @@ def _refuse_device(name: str, options: Options) -> None:
         raise InputError(f"--adam-device moves torch and JAX optimizers only, and {name} is neither")
 
 
-def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Subject:
+def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Implementation:
     try:
         arguments = Arguments(target, name, options.options, positional=1)
         if "weight_decay" not in arguments.names and not legacy:
-            raise InputError(f"{name} has the wrong signature: it does not take weight_decay")
+            raise WrongSignature(name, "it does not take weight_decay")
         if isinstance(target, type) and not (legacy and _step_takes(target, 1)) and not _step_takes(target, 2):
-            raise InputError(f"{name} has the wrong signature: it has no step(grads, params)")
+            raise WrongSignature(name, "it has no step(grads, params)")
         if inspect.isfunction(step := getattr(target, "step", None)):
             names = " ".join(list(inspect.signature(step).parameters)[1:3])
             if re.fullmatch(r"param\w* grad\w*", names):
-                raise InputError(f"{name} has the wrong signature: its step takes the parameters first")
-    except InputError as error:
-        raise InputError(f"{error}. {_CONTRACT}" if "signature" in str(error) else str(error)) from None
+                raise WrongSignature(name, "its step takes the parameters first")
+    except WrongSignature as error:
+        raise InputError(f"{error}. {_CONTRACT}") from None
 
     def build(params: list[Array], **settings: Any) -> Any:
         adapter = target(params, **arguments.keywords(settings))
         return _GradientsOnly(adapter) if legacy and not _step_takes(type(adapter), 2) else adapter
 
-    return Subject(name, build, defaults=arguments.defaults)
+    return Implementation(name, build, defaults=arguments.defaults)
 
 
 def _step_takes(adapter_class: type, count: int) -> bool:

@@ -8,16 +8,16 @@ import numpy as np
 from mlx.utils import tree_map
 
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.options import Options
-from adam_conformance.subject import Subject
+from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.runner.options import Options
 from adam_oracle.formats import BFLOAT16
 from adam_oracle.numbers import Array
 
 
-def load(target: Any, name: str, options: Options) -> Subject:
+def load(target: Any, name: str, options: Options) -> Implementation:
     arguments = Arguments(target, name, options.options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
     build = functools.partial(MlxAdapter, target, arguments)
-    return Subject(name, build, defaults=arguments.defaults, versions={"mlx": mx.__version__})
+    return Implementation(name, build, defaults=arguments.defaults, versions={"mlx": mx.__version__})
 
 
 def _as_mlx(array: Array, dtype: Any = None) -> Any:

@@ -1,12 +1,10 @@
 """AdamW in plain NumPy, with every optional ability. It shares no code with the oracle."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from adam_conformance.adapter import Array, State
 
 
 @dataclass
@@ -73,10 +71,10 @@ class NumpyAdamW:
         for slot in self.slots:
             slot.lr = lr
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         return {"t": self.slots[0].t, "m": [s.m for s in self.slots], "v": [s.v for s in self.slots]}
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         for slot, m, v in zip(self.slots, state["m"], state["v"], strict=True):
             slot.t, slot.m, slot.v = state["t"], m.astype(slot.m.dtype), v.astype(slot.v.dtype)
 

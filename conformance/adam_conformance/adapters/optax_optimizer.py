@@ -11,17 +11,18 @@ import numpy as np
 import optax
 
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.options import Options
-from adam_conformance.subject import Subject
+from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.runner.options import Options
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
 
 _USUAL = USUAL | {"lr": ("learning_rate",), "betas": ("b1", "b2")}
+_PARTITION_DEPTH = 3  # optax.partition keeps each group's state at .inner_states[label].inner_state
 Groups = tuple[dict[str, Any], ...]
 
 
-def load(target: Any, name: str, options: Options) -> Subject:
+def load(target: Any, name: str, options: Options) -> Implementation:
     extra = dict(options.options)
     jit = bool(extra.pop("compile", True))
     arguments = Arguments(target, name, extra, positional=0, usual=_USUAL)
@@ -32,7 +33,7 @@ def load(target: Any, name: str, options: Options) -> Subject:
         raise InputError(f"JAX cannot use the device {options.device!r}: {error}") from None
     program = _Program(target, arguments, device, jit)
     mode = "under jit, with traced hyperparameters" if program.traced else "eagerly"
-    return Subject(
+    return Implementation(
         name,
         functools.partial(OptaxAdapter, program),
         defaults=arguments.defaults,
@@ -158,8 +159,9 @@ class OptaxAdapter:
             self.state = jax.tree.unflatten(jax.tree.structure(self.state), jax.device_put(leaves))
 
     def _slot_names(self) -> list[str]:
-        """A leaf's path, without the position of its parameter."""
-        paths = [path for path, _ in jax.tree.leaves_with_path(self.state)]
+        """A leaf's path, without the position of its parameter or the way to its group's state."""
+        within_group = _PARTITION_DEPTH if len(self.groups) > 1 else 0
+        paths = [path[within_group:] for path, _ in jax.tree.leaves_with_path(self.state)]
         in_list = jax.tree_util.SequenceKey
         return [jax.tree_util.keystr(p[:-1] if p and isinstance(p[-1], in_list) else p) for p in paths]
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from adam_conformance.driver import Driver
-from adam_conformance.outcomes import Failure
-from adam_conformance.subject import Build
+from adam_conformance.adapter import Ability, State
+from adam_conformance.adapters.driver import Driver
+from adam_conformance.adapters.implementation import Build
+from adam_conformance.judge import Failure
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.dialects import Dialect
 from adam_oracle.equations import Settings
@@ -37,17 +38,17 @@ class _ReadableState:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._adapter, name)
 
-    def get_state(self) -> dict[str, Any]:
+    def get_state(self) -> State:
         slots = self._adapter.state_slots()
         counters, m, v = (slots[self._roles[role][0]] for role in "tmv")
-        return {"t": counters[0], "m": m, "v": v}
+        return State(t=counters[0], m=m, v=v)
 
-    def set_state(self, state: dict[str, Any]) -> None:
+    def set_state(self, state: State) -> None:
         slots = self._adapter.state_slots()
         for name in self._roles["t"]:
             self._adapter.assign_slot(name, [np.full(counter.shape, state["t"], np.int64) for counter in slots[name]])
-        for moment in "mv":
-            self._adapter.assign_slot(self._roles[moment][0], state[moment])
+        self._adapter.assign_slot(self._roles["m"][0], state["m"])
+        self._adapter.assign_slot(self._roles["v"][0], state["v"])
 
 
 def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
@@ -80,7 +81,9 @@ def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int)
     return found if all(found.values()) else None
 
 
-def with_probed_state(build: Build, precision: Precision, dialect: Dialect, width: int) -> tuple[Build, set[str], str]:
+def with_probed_state(
+    build: Build, precision: Precision, dialect: Dialect, width: int
+) -> tuple[Build, set[Ability], str]:
     """A constructor with as much state access as the probe could confirm, those abilities, and a note."""
     roles = _unless_it_crashes(lambda: find_roles(build, precision, dialect, width))
     if not roles:
@@ -91,18 +94,18 @@ def with_probed_state(build: Build, precision: Precision, dialect: Dialect, widt
 
     def transplants() -> bool:
         donor = _warmed_up(build_with_state, precision, width)
-        t, moments = donor.state()
+        state = donor.state()
         host = Driver(build_with_state, _SETTINGS, [np.zeros(width, precision.params.dtype)])
-        host.call("set_state", {"t": t, **{name: [arrays[0].copy()] for name, arrays in moments.items()}})
+        host.call(Ability.SET_STATE, State(t=state["t"], m=[state["m"][0].copy()], v=[state["v"][0].copy()]))
         # Large, so that a running maximum, which is not carried over, is overtaken.
         given, grown = (_step(driver, precision, 4.0).astype(np.float64) for driver in (host, donor))
         return bool(np.allclose(given, grown, rtol=_LIKENESS if precision.stochastic else 0, atol=0))
 
     if _unless_it_crashes(transplants):
-        return build_with_state, {"get_state", "set_state"}, ""
+        return build_with_state, {Ability.GET_STATE, Ability.SET_STATE}, ""
     return (
         build_with_state,
-        {"get_state"},
+        {Ability.GET_STATE},
         "It keeps more state than m, v and t, so its state was read but not set.",
     )
 

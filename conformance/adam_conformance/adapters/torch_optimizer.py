@@ -3,20 +3,21 @@
 import functools
 import inspect
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
 from adam_conformance.adapters.arguments import Arguments
+from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.torch_arrays import as_array, as_tensor
-from adam_conformance.options import Options
-from adam_conformance.subject import Subject
+from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
 
 
-def load(target: Any, name: str, options: Options) -> Subject:
+def load(target: Any, name: str, options: Options) -> Implementation:
     extra = dict(options.options)
     compiled = "compile" not in inspect.signature(target).parameters and bool(extra.pop("compile", False))
     arguments = Arguments(target, name, extra, positional=1)
@@ -25,7 +26,7 @@ def load(target: Any, name: str, options: Options) -> Subject:
         torch.zeros(1, device=device).cpu()
     except Exception as error:  # each backend has its own
         raise InputError(f"torch cannot use the device {options.device!r}: {str(error).splitlines()[0]}") from None
-    return Subject(
+    return Implementation(
         name,
         functools.partial(TorchAdapter, target, arguments, device, compiled),
         defaults=arguments.defaults,
@@ -95,8 +96,9 @@ class TorchAdapter:
         self.optimizer.load_state_dict(torch.load(io.BytesIO(saved), weights_only=False))
 
     def state_slots(self) -> dict[str, list[Array]]:
-        if not self.optimizer.state:  # torch creates it in the first step
-            self.step([np.zeros_like(as_array(p)) for p in self.params], [as_array(p) for p in self.params])
+        if not self.optimizer.state:  # torch creates it in the first step; at θ = 0 no dialect leaves a trace in it
+            zeros = [np.zeros_like(as_array(param)) for param in self.params]
+            self.step(list(zeros), zeros)
         states = [self.optimizer.state[param] for param in self.params]
         return {
             name: [as_array(torch.as_tensor(state[name])) for state in states]
@@ -113,9 +115,8 @@ class TorchAdapter:
                 state[name] = type(state[name])(array)
 
 
-def _compiled(step: Any) -> Any:
-    # Each optimizer compiles anew. Past its limits dynamo would fall back to eager mode without a word.
-    config = torch._dynamo.config
-    config.recompile_limit = config.accumulated_recompile_limit = 2**20
+def _compiled(step: Callable[[], object]) -> Callable[[], object]:
+    """Each optimizer compiles anew. Past its limits dynamo would fall back to eager mode without a word."""
     torch.compiler.reset()
-    return torch.compile(step)
+    unlimited = torch._dynamo.config.patch(recompile_limit=2**20, accumulated_recompile_limit=2**20)
+    return unlimited(torch.compile(step))  # type: ignore[no-any-return]

@@ -1,32 +1,16 @@
-"""The checks. Each module gives `checks(bench)`, and each check's id starts with the clause that it tests."""
+"""The checks. Each module gives `checks(suite)`, and each check's id starts with the clause that it tests."""
 
-from adam_conformance.bench import Bench
-from adam_conformance.checks import (
-    absent,
-    advisories,
-    compatibility,
-    golden,
-    groups,
-    hazards,
-    isolation,
-    layouts,
-    long_runs,
-    ownership,
-    resume,
-    rounding,
-    search,
-    shapes,
-)
-from adam_conformance.checks.trial import Check
+from adam_conformance.checks import advisories, compatibility, golden, hazards, long_runs, rounding, search, structure
+from adam_conformance.checks.suite import Check, Suite
 
-_MODULES = (
-    *(golden, compatibility, shapes, layouts, isolation, ownership, long_runs),
-    *(resume, groups, absent, rounding, search, advisories, hazards),
-)
+_MODULES = (golden, compatibility, long_runs, structure, rounding, search, advisories, hazards)
+
+SMOKE_TEST = Check("interface/smoke-test", lambda suite, result: suite.subject.smoke_test())
 
 
-SMOKE_TEST = Check("interface/smoke-test", lambda trial: trial.bench.smoke_test())
-
-
-def plan_checks(bench: Bench) -> list[Check]:
-    return [SMOKE_TEST, *(check for module in _MODULES for check in module.checks(bench))]
+def plan_checks(suite: Suite) -> dict[str, list[Check]]:
+    """By id, the parts of each check: a golden vector and the scenarios of its condition may share one."""
+    plan: dict[str, list[Check]] = {}
+    for check in (SMOKE_TEST, *(check for module in _MODULES for check in module.checks(suite))):
+        plan.setdefault(check.id, []).append(check)
+    return plan

@@ -2,30 +2,36 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import product
 
 import numpy as np
 
-from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import Crash, Failure, NotChecked
+from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapters.subject import WIDTH, Subject
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.checks.vectors import in_turn, judge, record
+from adam_conformance.judge import Crash, Failure, NotChecked, comparable
+from adam_conformance.runner.results import Result
+from adam_conformance.scenarios.model import STEP, Action, Event, Scenario
+from adam_conformance.scenarios.owners import Owner
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.catalogue import DEFAULT, DYADIC
+from adam_oracle.equations import Settings
 from adam_oracle.histories import exact_in
 from adam_oracle.numbers import Array
 
-_NONSENSE: dict[str, dict[str, Any]] = {
-    "α < 0": {"lr": -0.1},
-    "α = NaN": {"lr": float("nan")},
-    "β₁ = 1": {"betas": (1.0, 0.5)},
-    "β₁ < 0": {"betas": (-0.1, 0.5)},
-    "β₂ > 1": {"betas": (0.5, 1.5)},
-    "ε < 0": {"eps": -0.1},
-    "λ < 0": {"weight_decay": -0.1},
+_NONSENSE = {
+    "α < 0": DYADIC._replace(lr=-0.1),
+    "α = NaN": DYADIC._replace(lr=float("nan")),
+    "β₁ = 1": DYADIC._replace(betas=(1.0, 0.5)),
+    "β₁ < 0": DYADIC._replace(betas=(-0.1, 0.5)),
+    "β₂ > 1": DYADIC._replace(betas=(0.5, 1.5)),
+    "ε < 0": DYADIC._replace(eps=-0.1),
+    "λ < 0": DYADIC._replace(weight_decay=-0.1),
 }
 
 
-def checks(bench: Bench) -> Iterator[Check]:
+def checks(suite: Suite) -> Iterator[Check]:
     yield Check("square-overflow/large-gradient", _square_overflow)
     yield Check("late-steps/past-2-to-the-24", _late_steps)
     yield Check("refuse-nonsense/hyperparameters", _nonsense)
@@ -33,69 +39,72 @@ def checks(bench: Bench) -> Iterator[Check]:
     yield Check("defaults/values", _defaults)
 
 
-def _ones(bench: Bench, quantity: str) -> Array:
-    return np.ones(WIDTH, getattr(bench.precision, quantity).dtype)
+def _ones(subject: Subject, quantity: str) -> Array:
+    return np.ones(WIDTH, getattr(subject.precision, quantity).dtype)
 
 
-def _square_overflow(trial: Trial) -> None:
+def _square_overflow(suite: Suite, result: Result) -> None:
     """g² overflows, but (1-β₂)·g² does not. Far above ε the update does not depend on g's scale."""
-    bench = trial.bench
-    if bench.fixed_eps:
+    subject = suite.subject
+    if subject.fixed_eps:
         raise NotChecked("it takes ε = 0")
-    scale = 2.0 ** (bench.precision.grads.max_exponent // 2 - 3)
-    small = Inputs(0.125, exact_in(bench.precision.grads, [21.0, -18.0]), np.zeros(2))
+    scale = 2.0 ** (subject.precision.grads.max_exponent // 2 - 3)
+    small = Inputs(0.125, exact_in(subject.precision.grads, [21.0, -18.0]), np.zeros(2))
     settings = DEFAULT._replace(lr=small.lr, eps=0.0)
-    vector = bench.solve(Case("square-overflow/large-gradient", "", settings, (small,) * 2))
+    vector = suite.solve(Case("square-overflow/large-gradient", "", settings, (small,) * 2))
     steps = tuple(inputs._replace(grads=small.grads * scale) for inputs in vector.case.steps)
-    spread = trial.spread(replace(vector, case=replace(vector.case, steps=steps)))
-    recorded = trial.record(spread)
+    vector, tiling = replace(vector, case=replace(vector.case, steps=steps)), in_turn(vector.case.lanes)
+    suite.control()
+    recorded = record(subject, vector.case, tiling)
     try:
-        for i, results in enumerate(recorded):
-            trial.judge(spread, i, [results])
+        judge(subject, vector, tiling, recorded, result)
     except Failure:
-        found = "gives NaN" if np.isnan(recorded).any() else "is wrong" if recorded.any() else "freezes the element"
+        found = (
+            "gives NaN"
+            if np.isnan(comparable(recorded)).any()
+            else "is wrong"
+            if recorded.any()
+            else "freezes the element"
+        )
         raise Failure(f"a gradient of {small.grads[0] * scale:.2g} {found}") from None
 
 
-def _late_steps(trial: Trial) -> None:
-    bench = trial.bench
-    bench.require("get_state", "set_state")
-    for start, name in ((2**24, "2^24"), (2**31 - 2, "2^31")):
-        driver = bench.start(DYADIC, [_ones(bench, "params")])
-        driver.call("set_state", {"t": start, "m": [_ones(bench, "m")], "v": [_ones(bench, "v")]})
-        for _ in range(3):
-            (result,) = driver.step([_ones(bench, "grads")], [_ones(bench, "params")])
-        t, _ = driver.state()
-        if not np.isfinite(result.astype(np.float64)).all():
-            raise Failure(f"θ is not finite once t passes {name}")
-        if t != start + 3:
-            raise Failure(f"the counter {'sticks' if t >= start else 'saturates or wraps'} at {name}")
+def _late_steps(suite: Suite, result: Result) -> None:
+    suite.subject.require(Ability.SET_STATE, Trait.OWNS_PARAMS)
+    suite.survey.pass_blame(Owner.EXPOSED_STATE, Owner.EXPOSED_STATE)
+    suite.survey.pass_blame(Owner.LATE_T, Owner.LATE_T)
+    for judges_state, power in product((False, True), (24, 31, 32)):  # a wrong θ matters more than a stuck counter
+        events = (Event(Action.JUMP, 2**power - 2), *[STEP] * 4)
+        try:
+            suite.survey.play(Scenario(events=events, judges_state=judges_state), result)
+        except Failure as failure:
+            what = "θ is right, but the counter sticks or wraps" if judges_state else "θ is wrong"
+            raise Failure(f"{what} once t passes 2^{power}\n{failure}") from None
 
 
-def _refuses(bench: Bench, settings: dict[str, Any], tensors: int = 1) -> bool:
-    params = [_ones(bench, "params") for _ in range(tensors)]
+def _refuses(subject: Subject, settings: Settings, tensors: int = 1) -> bool:
+    params = [_ones(subject, "params") for _ in range(tensors)]
     try:
-        bench.start(DYADIC._replace(**settings), params).call("step", [_ones(bench, "grads")], params)
+        subject.start(settings, params).call("step", [_ones(subject, "grads")], params)
     except Crash:
         return True
     return False
 
 
-def _nonsense(trial: Trial) -> None:
-    trial.bench.start(DYADIC, [_ones(trial.bench, "params")])  # refusing everything is no merit
-    if accepted := [name for name, settings in _NONSENSE.items() if not _refuses(trial.bench, settings)]:
+def _nonsense(suite: Suite, result: Result) -> None:
+    suite.subject.start(DYADIC, [_ones(suite.subject, "params")])  # refusing everything is no merit
+    if accepted := [name for name, settings in _NONSENSE.items() if not _refuses(suite.subject, settings)]:
         raise Failure(f"it accepts {', '.join(accepted)}")
 
 
-def _lengths(trial: Trial) -> None:
-    if "pairs_arguments" in trial.bench.abilities:
-        raise NotChecked("the suite pairs gradients with parameters before the implementation sees them")
-    if not _refuses(trial.bench, {}, tensors=2):
+def _lengths(suite: Suite, result: Result) -> None:
+    suite.subject.require(Trait.PAIRS_ARGUMENTS)
+    if not _refuses(suite.subject, DYADIC, tensors=2):
         raise Failure("it accepts one gradient for two parameters")
 
 
-def _defaults(trial: Trial) -> None:
-    declared = trial.bench.subject.defaults
+def _defaults(suite: Suite, result: Result) -> None:
+    declared = suite.subject.implementation.defaults
     if not declared:
         raise NotChecked("the constructor shows no default values")
     usual = DEFAULT._asdict()

@@ -1,78 +1,94 @@
 """The golden vectors, one check each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from adam_conformance.bench import Bench
-from adam_conformance.checks.mismatch import bounds_away
-from adam_conformance.checks.spread import Spread, flatten
-from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import Failure
+from adam_conformance.adapter import Trait
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
+from adam_conformance.judge import Blocked, Failure, Intervals, bounds_away
+from adam_conformance.runner.results import Finding, Result
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.shapes import PLAIN_SHAPE
+from adam_oracle.cases import Case
 from adam_oracle.catalogue import STEADY
 from adam_oracle.numbers import EXACT, Array
+from adam_oracle.solve import Vector
 
 # Bare updates from gradients of one sign, where no cancellation inflates a relative error.
 _MEASURED = ("accuracy/", "update/first-step")
-_WITH_STATE = (
-    "update/defaults",
-    "update/dyadic",
-    "update/lanes",
-    "accuracy/beta2-four-nines",
-    "step-count/jump-to-65536",
-)
+# Conditions that many cases have beside their own, and how to take each away.
+_BESIDE: dict[Owner, Callable[[Case], Case]] = {
+    Owner.DECAY: lambda case: replace(case, settings=case.settings._replace(weight_decay=0.0)),
+    Owner.SCHEDULE: lambda case: replace(case, steps=tuple(s._replace(lr=case.settings.lr) for s in case.steps)),
+    Owner.CHANGED_PARAMS: Case.free_running,
+    Owner.TAILS: lambda case: case,
+}
+_LARGER_LIST = ((3,), (520, 8))
 
 
-def checks(bench: Bench) -> Iterator[Check]:
-    yield from (Check(id, partial(_vector, id)) for id in bench.cases if id != STEADY.id)
-    yield Check("moments/exposed-state", _exposed_state)
+def checks(suite: Suite) -> Iterator[Check]:
+    yield from (Check(id, partial(_vector, id)) for id in suite.cases if id != STEADY.id)
+    yield Check("shapes/every-case-in-a-list", _every_case_in_a_list)
 
 
-def _vector(id: str, trial: Trial) -> None:
-    if id in ("caller-params/changed", "caller-params/nudged"):
-        trial.bench.require_caller_params()
-    spread = trial.spread(id)
-    recorded = trial.bench.observed[id] = trial.record(spread)
-    _measure(trial, spread, recorded[:, : spread.case.lanes].astype(np.float64))
-    for i, results in enumerate(recorded):
-        trial.judge(spread, i, [results])
+def _vector(id: str, suite: Suite, result: Result) -> None:
+    vector, subject = suite.vector(id), suite.subject
+    case, tiling = vector.case, in_turn(vector.case.lanes)
+    if case.clause == Owner.CHANGED_PARAMS.clause and id != "caller-params/fed-back":
+        subject.require(Trait.OWNS_PARAMS)
+    try:
+        recorded = suite.observed[id] = record(subject, case, tiling).astype(np.float64)
+        _measure(suite, vector, recorded[:, : case.lanes], result)
+        judge(subject, vector, tiling, recorded, result, [f"The case, {id}, is there to catch {case.catches}."])
+    except Failure:
+        _pass_blame(suite, case)
+        raise
 
 
-def _measure(trial: Trial, spread: Spread, actual: Array) -> None:
-    if any(inputs.params is None or inputs.params.any() for inputs in spread.case.steps):
+def _pass_blame(suite: Suite, case: Case) -> None:
+    """A case is not to blame if it is right without a condition that fails by itself."""
+    for owner, take_away in _BESIDE.items():
+        if owner in suite.survey.failures and owner.clause != case.clause:
+            tiling = in_turn(case.lanes, (PLAIN_SHAPE,)) if owner is Owner.TAILS else None
+            with suppress(Failure):
+                verify(suite.subject, suite.solve(take_away(case)), tiling=tiling)
+                raise Blocked(owner)
+
+
+def _measure(suite: Suite, vector: Vector, actual: Array, result: Result) -> None:
+    if any(inputs.params is None or inputs.params.any() for inputs in vector.case.steps):
         return  # the parameter's own rounding would hide the update's error
-    exact, nearest, lo, hi = spread.vector.expected["params"]
-    counted = spread.vector.conclusive & np.isfinite(actual) & (nearest != 0)
-    roundoff = np.abs(nearest) * trial.bench.precision.params.unit
-    shares = bounds_away(actual, nearest, lo, hi, roundoff)[counted]
-    trial.result.share_of_bound = float(shares[np.isfinite(shares)].max(initial=0))
-    if not spread.case.id.startswith(_MEASURED):
-        return
-    for step, lane in np.argwhere(counted):
-        error = abs(float(EXACT.scalar(exact[step, lane]) - actual[step, lane])) / roundoff[step, lane]
-        bound = (hi[step, lane] - lo[step, lane]) / 2 / roundoff[step, lane]
-        sample = (step + 1, abs(spread.case.steps[step].grads[lane]), error, bound)
+    (exact, nearest, lo, hi), format = vector.expected["params"], suite.subject.precision.params
+    counted = vector.conclusive & np.isfinite(actual) & (nearest != 0)
+    shares = bounds_away(actual, Intervals(nearest, lo, hi), format)[counted]
+    result.share_of_bound = float(shares[np.isfinite(shares)].max(initial=0))
+    for step, lane in np.argwhere(counted) if vector.case.id.startswith(_MEASURED) else ():
+        roundoff = abs(nearest[step, lane]) * format.unit
+        error = abs(float(EXACT.scalar(exact[step, lane]) - actual[step, lane])) / roundoff
+        bound = (hi[step, lane] - lo[step, lane]) / 2 / roundoff
         if np.isfinite(error):
-            trial.result.samples.append([float(f"{number:.4g}") for number in sample])
+            sample = (step + 1, abs(vector.case.steps[step].grads[lane]), error, bound)
+            result.samples.append([float(f"{number:.4g}") for number in sample])
 
 
-def _exposed_state(trial: Trial) -> None:
-    bench = trial.bench
-    bench.require("get_state")
-    for id in _WITH_STATE:
-        if id not in bench.cases or not bench.can_run(bench.cases[id]):
+def _every_case_in_a_list(suite: Suite, result: Result) -> None:
+    """The scenarios keep to ordinary values. A larger matrix's own code path must meet the extreme ones too."""
+    subject = suite.subject
+    for id, case in suite.cases.items():
+        if subject.unmet(*needs(case)) or id.startswith(("update/common", "hyperparameter-range/pairs")):
             continue
-        spread = trial.spread(id)
-        driver = trial.start(spread)
-        for i, results in enumerate(trial.steps(spread, driver)):
-            trial.judge(spread, i, results)
-            t, moments = driver.state()
-            try:
-                if t != spread.case.start.t + i + 1:
-                    raise Failure(f"get_state gives t = {t} after step {spread.case.start.t + i + 1}")
-                for name, tensors in moments.items():
-                    trial.judge(spread, i, [flatten(tensors).astype(np.float64)], name)
-            except Failure as failure:
-                advice = "get_state must give the steps taken, and m and v before correction; or leave it out."
-                raise failure.showing("exposed-state", "the exposed state is wrong where θ is right", advice) from None
+        vector = suite.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 3))
+        try:
+            verify(subject, vector, result, in_turn(case.lanes, _LARGER_LIST))
+        except Failure as failure:
+            suite.control(id)
+            suite.survey.pass_blame(Owner.LIST, Owner.BLOCKS)
+            summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger matrix"
+            raise failure.caused_by(
+                Finding("later-or-larger-tensor", summary, f"It is there to catch {case.catches}.")
+            ) from None

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.bench import Bench
-from adam_conformance.checks.spread import LARGER_LIST, flatten
-from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import Failure, NotChecked
+from adam_conformance.adapter import Trait
+from adam_conformance.adapters.subject import WIDTH, Subject
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.judge import Failure, NotChecked
+from adam_conformance.runner.results import Result
+from adam_conformance.scenarios.sweeps import TALL
+from adam_conformance.scenarios.tiling import flatten
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.catalogue import DEFAULT
 from adam_oracle.equations import Settings
@@ -44,23 +47,24 @@ _HAZARDS = {
 _NOTICEABLE = 0.2
 
 
-def checks(bench: Bench) -> Iterator[Check]:
-    if bench.precision.coarsest.unit >= FLOAT16.unit:
+def checks(suite: Suite) -> Iterator[Check]:
+    subject = suite.subject
+    if subject.precision.coarsest.unit >= FLOAT16.unit:
         yield from (Check(f"low-precision/{name}", partial(_hazard, h)) for name, h in _HAZARDS.items())
 
 
-def _hazard(hazard: _Hazard, trial: Trial) -> None:
-    bench = trial.bench
+def _hazard(hazard: _Hazard, suite: Suite, result: Result) -> None:
+    subject = suite.subject
     if hazard.last_step_only:
-        bench.require_caller_params()
+        subject.require(Trait.OWNS_PARAMS)
     # Stochastic rounding is right only on average, so it gets many elements.
-    shapes = LARGER_LIST if bench.precision.stochastic else LARGER_LIST[:1]
+    shapes = [(WIDTH,), TALL] if subject.precision.stochastic else [(WIDTH,)]
 
     def filled(value: float, quantity: str) -> list[np.ndarray]:
-        return [np.full(shape, value, getattr(bench.precision, quantity).dtype) for shape in shapes]
+        return [np.full(shape, value, getattr(subject.precision, quantity).dtype) for shape in shapes]
 
     driver, params = (
-        bench.start(hazard.settings, filled(hazard.theta, "params")),
+        subject.start(hazard.settings, filled(hazard.theta, "params")),
         filled(hazard.theta, "params"),
     )
     for gradient, count in hazard.phases:
@@ -69,7 +73,7 @@ def _hazard(hazard: _Hazard, trial: Trial) -> None:
         params = driver.step(filled(hazard.phases[-1][0], "grads"), filled(0.0, "params"))
     moved, due = (
         flatten(params).astype(np.float64).mean() - hazard.theta,
-        _exact(hazard, bench) - hazard.theta,
+        _exact(hazard, subject) - hazard.theta,
     )
     if not due:
         raise NotChecked("nothing moves here in this dialect")
@@ -77,10 +81,10 @@ def _hazard(hazard: _Hazard, trial: Trial) -> None:
         raise Failure(f"{hazard.story}, θ moves by {moved:.3g} where {due:.3g} is right")
 
 
-def _exact(hazard: _Hazard, bench: Bench) -> float:
+def _exact(hazard: _Hazard, subject: Subject) -> float:
     inputs = [Inputs(hazard.settings.lr, np.array([g]), None) for g, count in hazard.phases for _ in range(count)]
     inputs[0] = inputs[0]._replace(params=np.array([hazard.theta]))
     if hazard.last_step_only:
         inputs.append(Inputs(hazard.settings.lr, np.array([hazard.phases[-1][0]]), np.zeros(1)))
-    *_, last = steps(Case("hazard", "", hazard.settings, tuple(inputs)), bench.dialect, FAST)
+    *_, last = steps(Case("hazard", "", hazard.settings, tuple(inputs)), subject.dialect, FAST)
     return float(last.params[0])

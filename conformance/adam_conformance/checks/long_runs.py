@@ -1,16 +1,22 @@
-"""Runs long enough to expose a narrow counter, or a correction that is tabulated or cut off."""
+"""Runs long enough to expose a narrow counter, a count of calls, or a correction that is tabulated or cut off."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.trial import Check, Trial
-from adam_conformance.outcomes import Failure
+from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapters.subject import WIDTH, Subject
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.checks.vectors import in_turn, judge, verify
+from adam_conformance.judge import Failure, Intervals
+from adam_conformance.runner.results import Result
 from adam_oracle.cases import Case, Inputs, Start
-from adam_oracle.catalogue import DYADIC, LANES, STEADY, slow_betas
-from adam_oracle.numbers import Array
+from adam_oracle.catalogue import DYADIC, STEADY, slow_betas
+from adam_oracle.numbers import FAST, Array
+from adam_oracle.solve import Expected, Vector, trajectory
 
+STEADY_STEPS = 2100
 # The first step of each window of four, in runs that each get betas to suit their length. 70,000 is far enough past
 # 2^16 to show a counter that saturates. 159, 4,103 and 12,499 end a round stretch, to show a stale correction.
 _NEAR = (127, 159, 255)
@@ -22,66 +28,73 @@ _WAKING = np.array([0.75, -48.0])
 MOST_WINDOWS = (WIDTH - 1) // len(_WAKING)
 
 
-def checks(bench: Bench) -> Iterator[Check]:
+def checks(suite: Suite) -> Iterator[Check]:
     yield Check(STEADY.id, _steady)
     yield Check("step-count/long-run", _long_run)
 
 
-def _can_jump(bench: Bench) -> bool:
-    return "set_state" in bench.abilities and not bench.deep
+def _steady(suite: Suite, result: Result) -> None:
+    """Real steps, also where t can be set: code may count its calls apart from t."""
+    suite.control()
+    last_period = STEADY.steps - STEADY.period
+    later = (last_period + i % STEADY.period for i in range(STEADY_STEPS - STEADY.steps))
+    vector = suite.vector(STEADY.id).at_steps([*range(STEADY.steps), *later])
+    verify(
+        suite.subject, _fed_back(suite.subject, vector) if suite.subject.unmet(Trait.OWNS_PARAMS) else vector, result
+    )
 
 
-def _steady(trial: Trial) -> None:
-    vector = trial.bench.vector(STEADY.id)
-    if not trial.bench.owns_params:
-        more = (300 if _can_jump(trial.bench) else 2200) - STEADY.steps
-        last_period = STEADY.steps - STEADY.period
-        vector = vector.at_steps([*range(STEADY.steps), *(last_period + i % STEADY.period for i in range(more))])
-    trial.verify(trial.spread(vector))
+def _fed_back(subject: Subject, vector: Vector) -> Vector:
+    """Where θ cannot be set, the results do not repeat, and every step is solved in float64."""
+    outcomes = list(trajectory(vector.case, subject.dialect, subject.precision, FAST))
+    exact, lo, hi = map(np.array, zip(*(Intervals.around(outcome, "params") for outcome in outcomes), strict=True))
+    conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
+    return replace(vector, expected={"params": Expected(exact, exact, lo, hi)}, conclusive=conclusive)
 
 
-def _long_run(trial: Trial) -> None:
-    bench = trial.bench
-    trial.verify(trial.spread(LANES.id))  # no need to wait for what fails at once
-    for starts in [_NEAR] if _can_jump(bench) else [_NEAR, _MIDDLE, _FAR + _DEEP if bench.deep else _FAR]:
-        wake_up(trial, starts, length=4)
+def _long_run(suite: Suite, result: Result) -> None:
+    subject = suite.subject
+    suite.control()
+    can_jump = not (subject.unmet(Ability.SET_STATE) or subject.deep)
+    for starts in [_NEAR] if can_jump else [_NEAR, _MIDDLE, _FAR + _DEEP if subject.deep else _FAR]:
+        wake_up(suite, starts, 4, result)
 
 
-def wake_up(trial: Trial, starts: Sequence[int], length: int) -> None:
+def wake_up(suite: Suite, starts: Sequence[int], length: int, result: Result | None = None) -> None:
     """One run, in which a pair of elements gets its first gradients at each of `starts`.
 
     Until then its m and v are exactly zero, so the oracle skips those steps, and no error has built up
     to hide a wrong correction. The last element always has a gradient, so that no step can be skipped.
     """
-    bench, pair = trial.bench, len(_WAKING)
-    settings = DYADIC._replace(betas=slow_betas(starts[-1], bench.precision), eps=2.0**-4)
+    subject, pair = suite.subject, len(_WAKING)
+    settings = DYADIC._replace(betas=slow_betas(starts[-1], subject.precision), eps=2.0**-4)
     window = (Inputs(settings.lr, _WAKING, np.zeros(pair)),) * length
 
     def grads(waking: slice | None = None) -> list[Array]:
-        values = np.zeros(WIDTH, bench.precision.grads.dtype)
+        values = np.zeros(WIDTH, subject.precision.grads.dtype)
         values[-1] = 1
         if waking:
             values[waking] = _WAKING
         return [values]
 
     def next_params() -> list[Array]:
-        return [params[0].copy() if bench.owns_params else np.zeros_like(params[0])]
+        return [params[0].copy() if subject.unmet(Trait.OWNS_PARAMS) else np.zeros_like(params[0])]
 
-    params = [np.zeros(WIDTH, bench.precision.params.dtype)]
-    driver, taken, right_at = bench.start(settings, [params[0].copy()]), 0, 0
+    params = [np.zeros(WIDTH, subject.precision.params.dtype)]
+    driver, taken = subject.start(settings, [params[0].copy()]), 0
     for number, start in enumerate(starts):
-        waking = slice(number * pair, (number + 1) * pair)
-        vector = bench.solve(Case("step-count/long-run", "", settings, window, Start(start - 1)))
-        spread = trial.spread(vector)
+        waking, recorded = slice(number * pair, (number + 1) * pair), []
+        vector = suite.solve(Case("step-count/long-run", "", settings, window, Start(start - 1)))
         try:
             params = driver.repeat(grads(), next_params(), start - 1 - taken)
             if not np.isfinite(params[0].astype(np.float64)).all():
-                raise Failure(f"θ is not finite after step {start - 1}, with {settings}", step=start - 1)
-            for i in range(length):
+                raise Failure(f"θ is not finite after step {start - 1}, with {settings}")
+            for _ in range(length):
                 params = driver.step(grads(waking), next_params())
-                trial.judge(spread, i, [np.resize(params[0][waking], WIDTH)])
-                right_at = start + i
+                recorded.append(params[0][waking].copy())
+            judge(subject, vector, in_turn(pair, ((pair,),)), np.array(recorded), result)
         except Failure as failure:
-            failure.evidence |= {"right_at": right_at, "step": failure.evidence.get("step", start + length)}
+            evidence = failure.evidence
+            evidence.step, evidence.right_at = evidence.step or start + len(recorded), evidence.right_at or taken
             raise
         taken = start - 1 + length

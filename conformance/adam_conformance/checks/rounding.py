@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.bench import Bench
-from adam_conformance.checks.spread import flatten
-from adam_conformance.checks.trial import Check, Trial, twist
-from adam_conformance.outcomes import Failure, NotChecked
+from adam_conformance.adapters.subject import Subject
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.checks.vectors import in_turn, record, verify
+from adam_conformance.judge import Failure, Mismatch, NotChecked, comparable
+from adam_conformance.runner.results import Finding, Result
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.catalogue import LANES
 from adam_oracle.equations import Settings
@@ -28,29 +29,36 @@ _STEPS, _TENSORS, _SIZE = 4, 2, 8192
 _DRAWS = _STEPS * _TENSORS * _SIZE
 
 
-def checks(bench: Bench) -> Iterator[Check]:
-    if min(bench.precision.m.unit, bench.precision.v.unit) < bench.precision.params.unit:
+def checks(suite: Suite) -> Iterator[Check]:
+    subject = suite.subject
+    if min(subject.precision.m.unit, subject.precision.v.unit) < subject.precision.params.unit:
         yield Check("accuracy/wide-state", _wide_state)
-    if bench.precision.owns_params:
+    if subject.precision.owns_params:
         yield Check("accumulation/small-updates", partial(_accumulates, "updates"))
         yield Check("accumulation/small-decay", partial(_accumulates, "decay"))
-    if bench.precision.stochastic:
+    if subject.precision.stochastic:
         yield Check("stochastic-rounding/unbiased-updates", partial(_unbiased, "updates"))
         yield Check("stochastic-rounding/unbiased-decay", partial(_unbiased, "decay"))
         yield Check("stochastic-rounding/uncorrelated", _uncorrelated)
 
 
-def _wide_state(trial: Trial) -> None:
+def _wide_state(suite: Suite, result: Result) -> None:
     """Each step takes less than a last digit of the parameters' format off m and v, which narrower state loses."""
-    precision = trial.bench.precision
+    precision = suite.subject.precision
     unit = precision.params.unit
     beta1, beta2 = (1 - unit / 3 if format.unit < unit else 0.0 for format in (precision.m, precision.v))
     settings = Settings(0.125, (beta1, beta2), 2.0**-10)
     first, later = (Inputs(settings.lr, np.array([g]), np.zeros(1)) for g in (16.0, 2.0**-6))
-    trial.verify(trial.spread(LANES.id))
-    vector = trial.bench.solve(Case("accuracy/wide-state", "", settings, (first, *[later] * 400)))
-    with twist("", "narrowed-state", "m or v is kept with fewer digits than declared"):
-        trial.verify(trial.spread(vector))
+    case = Case("accuracy/wide-state", "", settings, (first, *[later] * 400))
+    _verify(suite, case, result, Finding("narrowed-state", "m or v is kept with fewer digits than declared"))
+
+
+def _verify(suite: Suite, case: Case, result: Result, cause: Finding) -> None:
+    suite.control(LANES.id)
+    try:
+        verify(suite.subject, suite.solve(case), result)
+    except Mismatch as mismatch:
+        raise mismatch.caused_by(cause) from None
 
 
 def _small_moves(what: str, size: float, theta: Array, steps: int, fed_back: bool) -> Case:
@@ -63,12 +71,10 @@ def _small_moves(what: str, size: float, theta: Array, steps: int, fed_back: boo
     return case.free_running() if fed_back else case
 
 
-def _accumulates(what: str, trial: Trial) -> None:
-    trial.verify(trial.spread(LANES.id))
-    size = trial.bench.precision.params.unit * 0.3
+def _accumulates(what: str, suite: Suite, result: Result) -> None:
+    size = suite.subject.precision.params.unit * 0.3
     case = _small_moves(what, size, np.array([1.5, -1.25, 1.75]), _ACCUMULATED_STEPS, fed_back=True)
-    with twist("", f"lost-{what}", f"small steps of {what} are lost, or do not add up"):
-        trial.verify(trial.spread(trial.bench.solve(case)))
+    _verify(suite, case, result, Finding(f"lost-{what}", f"small steps of {what} are lost, or do not add up"))
 
 
 class _Draws(NamedTuple):
@@ -77,41 +83,40 @@ class _Draws(NamedTuple):
     doubt: float  # how far rounding on the way may have moved that chance
 
 
-def _draw(trial: Trial, what: str, share: float, theta: float) -> _Draws:
+def _draw(subject: Subject, result: Result, what: str, share: float, theta: float) -> _Draws:
     """Round the same move, of `share` of a last digit, many times."""
-    bench, format = trial.bench, trial.bench.precision.params
+    format = subject.precision.params
     digit = 2 * format.unit
     case = _small_moves(what, share * digit, np.array([theta]), _STEPS, fed_back=False)
-    unrounded = replace(bench.precision, stochastic=False, master=bench.precision.scalar)
-    outcomes = list(trajectory(case, bench.dialect, unrounded, FAST))
+    unrounded = replace(subject.precision, stochastic=False, master=subject.precision.scalar)
+    outcomes = list(trajectory(case, subject.dialect, unrounded, FAST))
     exact = float(outcomes[0].value("params")[0])
     doubt = max(float(outcome.errors.params[0]) * outcome.slack for outcome in outcomes) / digit
     if doubt > 1 / 8:
         raise NotChecked(f"{format.name} has no digits beyond its own to round stochastically")
     below, above = format.round(exact, "down"), format.round(exact, "up")
-    spread = trial.spread(bench.solve(case), [(_SIZE,)] * _TENSORS)
-    results = np.concatenate([flatten(step) for step in trial.steps(spread)])
+    results = comparable(record(subject, subject.adapt(case), in_turn(1, ((_SIZE,),) * _TENSORS))).ravel()
     if (strays := (results != below) & (results != above)).any():
         message = f"{float(results[strays][0])!r} is neither neighbour of {exact!r}, which are {below!r} and {above!r}"
         raise Failure(f"With {case.settings}, θ={theta}: {message}")
-    trial.result.conclusive += _DRAWS
+    result.count(_DRAWS, _DRAWS)
     return _Draws(results > below, (exact - below) / digit, doubt)
 
 
-def _unbiased(what: str, trial: Trial) -> None:
+def _unbiased(what: str, suite: Suite, result: Result) -> None:
     for share in (1 / 16, 0.3, 0.7):
         for theta in (1.5, -1.5):
-            draws = _draw(trial, what, share, theta)
+            draws = _draw(suite.subject, result, what, share, theta)
             allowed = draws.doubt + math.sqrt(_LOG_ODDS / (2 * _DRAWS))  # Hoeffding's inequality
             if abs(draws.upward.mean() - draws.chance) > allowed:
                 raise Failure(
                     f"With θ={theta} and {what} of {share:.3g} of a last digit, {draws.upward.mean():.4f} of "
                     f"{_DRAWS} results were rounded up; unbiased is {draws.chance:.4f} ± {allowed:.4f}"
-                ).showing("biased-rounding", f"the rounding of {what} is biased")
+                ).caused_by(Finding("biased-rounding", f"the rounding of {what} is biased"))
 
 
-def _uncorrelated(trial: Trial) -> None:
-    draws = _draw(trial, "updates", 0.5, 1.5)
+def _uncorrelated(suite: Suite, result: Result) -> None:
+    draws = _draw(suite.subject, result, "updates", 0.5, 1.5)
     signs = draws.upward * 2.0 - 1
     spectrum = np.fft.rfft(signs, 2 * _DRAWS)
     products = np.fft.irfft(spectrum * spectrum.conj())[1:_DRAWS]  # Σ sᵢ·sᵢ₊ₖ for every lag k
@@ -128,6 +133,5 @@ def _uncorrelated(trial: Trial) -> None:
         )
         if signs.std() == 0:
             raise failure
-        raise failure.showing(
-            "correlated-rounding", f"the rounding is correlated between {between}", "Is a seed reused?"
-        )
+        summary = f"the rounding is correlated between {between}"
+        raise failure.caused_by(Finding("correlated-rounding", summary, "Is a seed reused?"))

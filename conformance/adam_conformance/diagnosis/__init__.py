@@ -1,91 +1,106 @@
-"""After a failure, find its cause. Whatever is said here has been confirmed by running the implementation."""
+"""After a failure, find its cause. Whatever is said here rests on a run that could have refuted it.
 
+The work is limited by counts, never by the clock.
+"""
+
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from adam_conformance.bench import Bench
-from adam_conformance.diagnosis import arithmetic, conditions, degenerate, onset, positions, structure
-from adam_conformance.diagnosis.fitting import Budget, Observations, OutOfTime
-from adam_conformance.outcomes import Failure
-from adam_conformance.results import Finding, Result
+from adam_conformance.checks.suite import Suite
+from adam_conformance.diagnosis import arithmetic, degenerate, neighbours, onset, ranges, scenarios
+from adam_conformance.diagnosis.fitting import Observations
+from adam_conformance.diagnosis.reproducer import reproducer
+from adam_conformance.judge import Failure
+from adam_conformance.runner.results import BROKEN_ADAPTER, DIALECT, Finding, Result, Status
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.shrinker import ShrunkFailure
+from adam_conformance.scenarios.survey import NOT_REPEATABLE
 from adam_oracle.clauses import SHOULD
 from adam_oracle.dialects import Dialect
 
-SECONDS = 1.8
+_MOST_CAUSES = 4
 
 
-def diagnose(benches: Sequence[Bench], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding], list[str]]:
-    """The dialect that explains the outputs, or None; each cause found; and notes."""
+def describe(suite: Suite, failures: list[Failure], result: Result) -> None:
+    """Add to the result of a check the cause that its scenario shows, and a reproducer."""
+    for failure in failures:
+        if isinstance(failure, ShrunkFailure):
+            scenarios.explain(suite.survey.interpreter, failure)
+    result.reproducer = reproducer(suite.subject, failures[0]) if result.status == Status.FAILED else ""
+    cause = next(filter(None, (failure.evidence.cause for failure in failures)), None)
+    result.message, result.evidence = str(failures[0]), replace(failures[0].evidence, cause=cause)
+
+
+def diagnose(suites: Sequence[Suite], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding]]:
+    """The dialect that explains the outputs, or None; and each cause found."""
     merged: dict[tuple[str, str], Finding] = {}
     dialects: list[Dialect | None] = []
-    notes: list[str] = []
-    budget, hint = Budget(SECONDS), None
-    judged = [result for result in results if result.clause not in SHOULD]
-    waiting = {r.dtype for r in judged if r.status == "failed" and "stale_waiver" not in r.evidence}
-    for bench in benches:
-        own = [result for result in judged if result.dtype == bench.name]
-        if bench.name not in waiting:
-            dialects.append(None if any(result.status == "waived" for result in own) else bench.dialect)
+    hint = None
+    for suite in suites:
+        own = [result for result in results if result.dtype == suite.subject.name and result.clause not in SHOULD]
+        if not (failed := [r for r in own if r.status == Status.FAILED and not r.evidence.stale_waiver]):
+            dialects.append(None if any(result.status == Status.WAIVED for result in own) else suite.subject.dialect)
             continue
-        inquiry = _Inquiry(bench, own, budget.share(len(waiting)))
-        waiting.remove(bench.name)
-        try:
-            with suppress(Failure):
-                inquiry.investigate(hint)
-        except OutOfTime:
-            notes.append(f"The diagnosis of {bench.name} ran out of time.")
-        hint = inquiry.dialect or hint
+        dialect, findings = None, _causes(failed)
+        with suppress(Failure):  # a crash in a further run leaves what the checks themselves have found
+            dialect, findings = _investigate(suite, failed, hint)
+        hint = dialect or hint
         # Beside a fault, the plain specification does not explain the outputs, and [] must not say so.
-        faulty = any(finding.id != "dialect" for finding in inquiry.findings)
-        explained = inquiry.dialect is not None and inquiry.findings and (inquiry.dialect or not faulty)
-        dialects.append(inquiry.dialect if explained else None)
-        for finding in inquiry.findings:
-            merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(bench.name)
+        explained = findings and (dialect or all(finding.id == DIALECT for finding in findings))
+        dialects.append(dialect if explained else None)
+        for finding in findings[:_MOST_CAUSES]:
+            merged.setdefault((finding.id, finding.summary), replace(finding, dtypes=[])).dtypes.append(
+                suite.subject.name
+            )
     agreed = dialects[0] if len(set(dialects)) == 1 else None
-    return None if agreed is None else sorted(agreed), list(merged.values()), notes
+    return None if agreed is None else sorted(agreed), list(merged.values())
 
 
-class _Inquiry:
-    """One dtype's investigation. Its findings so far stand if time runs out."""
+def _causes(failed: Sequence[Result]) -> list[Finding]:
+    """Those that the checks have isolated by their own controls."""
+    causes = filter(None, (result.evidence.cause for result in failed))
+    return list({cause.summary: cause for cause in causes}.values())
 
-    def __init__(self, bench: Bench, results: list[Result], budget: Budget) -> None:
-        self.bench, self.results, self.budget = bench, results, budget
-        self.failed = [result for result in results if result.status == "failed"]
-        self.dialect: Dialect | None = None
-        self.findings: list[Finding] = []
 
-    def investigate(self, hint: Dialect | None) -> None:
-        bench, failed = self.bench, self.failed
-        seen = Observations(bench, self.budget)
-        # A cause that spoils the other probes comes first, and alone.
-        if overriding := structure.overriding(failed) or structure.crash(failed) or degenerate.find(seen):
-            self.findings = [overriding]
-        elif any(result.clause in ("shapes", "isolation") for result in failed) and (
-            by_position := structure.quantised_state(bench) or positions.find(bench, self.results, self.budget)
-        ):
-            self.findings = [by_position]
-            self._confirm_declared_dialect(seen)
-        else:
-            # Each structural check has passed its own control, so these stand whatever else is found.
-            self.findings = [*filter(None, [degenerate.nan_at_zero_lr(seen)]), *structure.patterns(failed)]
-            self._explain_values(seen, hint)
+def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tuple[Dialect | None, list[Finding]]:
+    seen, causes = Observations(suite), _causes(failed)
+    # A cause that spoils every other probe comes alone.
+    if NOT_REPEATABLE in causes:
+        return None, [NOT_REPEATABLE]
+    if all(result.evidence.crash for result in failed):
+        return None, causes or _crash(failed)
+    if alone := degenerate.find(seen, failed):
+        return None, [alone]
+    if not any(result.name == case.id and not result.evidence.crash for result in failed for case in seen.cases):
+        late = (
+            []
+            if any(r.evidence.cause and r.clause == Owner.LATE_T.clause for r in failed)
+            else onset.find(seen, failed)
+        )
+        return suite.subject.dialect if seen.fit(suite.subject.dialect) is not None else None, late + causes
 
-    def _confirm_declared_dialect(self, seen: Observations) -> None:
-        if seen.fit(self.bench.dialect) is not None:
-            self.dialect = self.bench.dialect
+    # Wrong arithmetic also fails the scenarios that differ in their values alone.
+    structural = _causes(
+        [r for r in failed if r.name not in suite.cases and r.name != Owner.PLAIN and not r.evidence.narrowly]
+    )
+    if explanation := arithmetic.explain(seen, hint):
+        explained = {"decay-leaks"} if "decay-after" in explanation.dialect else set()
+        return explanation.dialect, arithmetic.findings(seen, explanation) + [
+            c for c in structural if c.id not in explained
+        ]
+    if neighbour := neighbours.find(seen):
+        return None, [neighbour]
+    return None, (ranges.find(seen) + causes) or onset.find(seen, failed)
 
-    def _explain_values(self, seen: Observations, hint: Dialect | None) -> None:
-        cause = None
-        if not {result.name for result in self.failed} & {case.id for case in seen.cases}:
-            self._confirm_declared_dialect(seen)
-        elif explanation := arithmetic.explain(seen, hint):
-            self.dialect = explanation.dialect
-            found = arithmetic.findings(seen, explanation)
-            said = {finding.id for finding in found} | ({"decay-leaks"} if "decay-after" in self.dialect else set())
-            self.findings = found + [finding for finding in self.findings if finding.id not in said]
-            return
-        else:
-            cause = conditions.find(seen)
-        cause = cause or onset.find(seen, self.failed)
-        self.findings[:0] = filter(None, [cause])
+
+def _crash(failed: Sequence[Result]) -> list[Finding]:
+    """Only where every failure is the same crash: otherwise it would pass for the cause of the rest."""
+    first = failed[0].evidence
+    if first.broken:
+        return [Finding(BROKEN_ADAPTER, first.crash, "Nothing else can be judged until this is mended.")]
+    if len({re.sub(r"[-+.\de]*\d", "", result.evidence.crash) for result in failed}) > 1:
+        return []
+    others = f" and {len(failed) - 1} more checks" if len(failed) > 1 else ""
+    return [Finding("crash", f"in {failed[0].name}{others}, {first.crash.rstrip('.')}")]

@@ -10,8 +10,8 @@ import numpy as np
 
 from adam_conformance.diagnosis.fitting import Comparison, Observations
 from adam_conformance.diagnosis.suspects import APPROXIMATE, Suspect, relative_error, suspects, with_coefficients
-from adam_conformance.outcomes import Failure
-from adam_conformance.results import Finding
+from adam_conformance.judge import Failure
+from adam_conformance.runner.results import DIALECT, Finding
 from adam_oracle import equations
 from adam_oracle.cases import Case, Inputs
 from adam_oracle.dialects import PLAIN, SWITCHES, Dialect, all_dialects
@@ -64,20 +64,20 @@ def explain(seen: Observations, hint: Dialect | None) -> Explanation | None:
 
 
 def _kinds(seen: Observations, hint: Dialect | None) -> Iterator[Iterable[Explanation]]:
-    declared = seen.bench.dialect
+    declared = seen.subject.dialect
     if seen.fit(declared) is not None:
         # Evaluating in float64 doubles a float64 bound, which can hide the smallest errors that the gate sees.
         yield _scaled(seen, declared)
         return
     likely = list(dict.fromkeys([hint or declared, declared, PLAIN]))
-    known = list(suspects(seen.bench.precision))
+    known = list(suspects(seen.subject.precision))
     yield map(Explanation, all_dialects())
     yield (Explanation(dialect, fault) for dialect in likely for fault in known)
     for fitted in (_scaled, _reweighted_epsilon, _imprecise):
         yield [found for dialect in likely for found in fitted(seen, dialect)]
     if _is_right(seen, seen.cases[0], declared):
         return  # an undeclared switch would show in this case
-    single = replace(seen.bench.precision, arithmetic=FLOAT32)
+    single = replace(seen.subject.precision, arithmetic=FLOAT32)
     near = (dialect for dialect in all_dialects() if seen.is_near(dialect, precision=single))
     yield (found for dialect in near for found in _imprecise(seen, dialect))
     # A hard-coded setting is right at the defaults, so the dialect shows there undisturbed.
@@ -100,7 +100,7 @@ def _score(seen: Observations, explanation: Explanation) -> float | None:
 
 
 def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarray:
-    case = seen.bench.cases[id]
+    case = seen.suite.cases[id]
     if (actual := seen.observed(case)) is None:
         return np.zeros(case.lanes)
     compared = seen.compare(case, actual, dialect)
@@ -109,8 +109,8 @@ def _relative_errors(seen: Observations, id: str, dialect: Dialect) -> np.ndarra
 
 def _scaled(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     excess = float(np.mean(_relative_errors(seen, _SHARP, dialect)))
-    if 6 * seen.bench.precision.quotient.unit < abs(excess) < np.inf:
-        yield from (Explanation(dialect, fault) for fault in relative_error(excess, seen.bench.precision))
+    if 6 * seen.subject.precision.quotient.unit < abs(excess) < np.inf:
+        yield from (Explanation(dialect, fault) for fault in relative_error(excess, seen.subject.precision))
 
 
 def _is_widespread(seen: Observations, dialect: Dialect) -> bool:
@@ -121,10 +121,10 @@ def _is_widespread(seen: Observations, dialect: Dialect) -> bool:
 
 def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     """The first update is α·g/(|g| + k·ε): solve for k where g is far below ε."""
-    case = seen.bench.cases[_BELOW_EPS]
+    case = seen.suite.cases[_BELOW_EPS]
     inverse = 1 / (1 + _relative_errors(seen, _BELOW_EPS, dialect)[: case.lanes])
     weight = float(np.mean(inverse + (inverse - 1) * np.abs(case.steps[0].grads) / case.settings.eps))
-    if 0 < weight < np.inf and abs(weight - 1) > 30 * seen.bench.precision.quotient.unit:
+    if 0 < weight < np.inf and abs(weight - 1) > 30 * seen.subject.precision.quotient.unit:
         summary = f"ε is multiplied by {weight:.4g}, or the gradients are divided by that: the two look the same"
         stepper = with_coefficients(lambda k: k._replace(eps=k.eps * weight))
         yield Explanation(dialect, Suspect("scaled-gradients-or-epsilon", summary, "Use both as given.", stepper))
@@ -132,7 +132,7 @@ def _reweighted_epsilon(seen: Observations, dialect: Dialect) -> Iterator[Explan
 
 def _imprecise(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
     """A wide profile admits any small error, so the error must also look like that profile's."""
-    precision = seen.bench.precision
+    precision = seen.subject.precision
     if precision.params is FLOAT64 and not precision.arithmetic:
         largest = np.abs(_relative_errors(seen, seen.cases[0].id, dialect)).max()
         if FLOAT32.unit / 64 < largest < 2.0**-10:
@@ -163,13 +163,15 @@ def _imprecise(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
 
 def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
     found = []
-    if explanation.dialect != seen.bench.dialect:
+    if explanation.dialect != seen.subject.dialect:
         switches = ",".join(sorted(explanation.dialect))
         option = f"pass --adam-dialect={switches}" if switches else "leave --adam-dialect out"
-        found.append(dialect_finding(seen.bench.dialect, explanation.dialect, option))
+        found.append(dialect_finding(seen.subject.dialect, explanation.dialect, option))
     if fault := explanation.fault:
         found.append(Finding(fault.id, fault.summary, fault.advice))
-    for finding, dialect in zip(reversed(found), (explanation.dialect, seen.bench.dialect)[not fault :], strict=False):
+    for finding, dialect in zip(
+        reversed(found), (explanation.dialect, seen.subject.dialect)[not fault :], strict=False
+    ):
         finding.example = example(seen, dialect)
     return found
 
@@ -179,18 +181,18 @@ def dialect_finding(declared: Dialect, found: Dialect, option: str) -> Finding:
     parts = [f"{SWITCHES[switch]} ({switch}){_REMEDIES[switch][0]}" for switch in extra]
     parts += [f"{switch} is declared, but the outputs do not show it" for switch in absent]
     if not extra:
-        return Finding("dialect", "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}.")
+        return Finding(DIALECT, "; ".join(parts), f"Check that the option reaches it. If it is intended, {option}.")
     remedy = ", and ".join(_REMEDIES[switch][1] for switch in extra)
-    return Finding("dialect", "; ".join(parts), f"To conform, {remedy}. If it is intended, {option}.")
+    return Finding(DIALECT, "; ".join(parts), f"To conform, {remedy}. If it is intended, {option}.")
 
 
 def example(seen: Observations, dialect: Dialect) -> str:
     """One line with round numbers that the implementation gets wrong, if there is one."""
-    precision = seen.bench.precision
+    precision = seen.subject.precision
     for settings, theta, gradients in _EXAMPLES:
         params = exact_in(precision.params, [theta])
         steps = tuple(Inputs(settings.lr, exact_in(precision.grads, [g]), params) for g in gradients)
-        case = seen.bench.adapt(Case("example", "", settings, steps).free_running())
+        case = seen.subject.adapt(Case("example", "", settings, steps).free_running())
         with suppress(Failure):
             for comparison in seen.compare(case, seen.run(case), dialect):
                 if comparison.wrong.all():

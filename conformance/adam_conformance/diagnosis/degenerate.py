@@ -1,34 +1,49 @@
-"""Results that no equations fit, because they are NaN or never move."""
+"""Results that no equations fit, because they are NaN, never move, or come from quantised state."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from adam_conformance.checks.vectors import record
 from adam_conformance.diagnosis.fitting import Observations
-from adam_conformance.results import Finding
+from adam_conformance.runner.results import Finding, Result
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.sweeps import TALL
+from adam_conformance.scenarios.tiling import Tiling, scrambled
 
 
-def find(seen: Observations) -> Finding | None:
+def find(seen: Observations, failed: list[Result]) -> Finding | None:
     results = [seen.observed(case) for case in seen.cases[:3]]
     if all(recorded is not None and np.isnan(recorded).all() for recorded in results):
         return Finding("all-nan", "every result is NaN", "Look for a division by 1-β^t at t = 0, or for 0/0.")
-    return _beta_rounds_to_one(seen) or _epsilon_rounds_to_zero(seen)
+    by_size = any(result.clause == Owner.BLOCKS.clause for result in failed)
+    return _beta_rounds_to_one(seen) or _epsilon_rounds_to_zero(seen) or (_quantised_state(seen) if by_size else None)
 
 
-def nan_at_zero_lr(seen: Observations) -> Finding | None:
-    """This leaves the other results as they are, so the search goes on without the cases that have α = 0."""
-    frozen, control = (
-        seen.observed(seen.bench.cases[id]) for id in ("hyperparameter-range/lr-zero", "zero-gradient/at-rest")
+def _quantised_state(seen: Observations) -> Finding | None:
+    """State scaled by blocks: a few large gradients change nothing else in their step, but most in the next."""
+    vector = seen.suite.vector("bias-correction/short-memories").first(3)
+    case, size = vector.case, math.prod(TALL)
+    lanes = np.resize(scrambled(case.lanes - 1), size)
+    others = np.arange(size) % 61 != 3
+    tiling = Tiling([TALL], np.where(others, lanes, case.lanes - 1))
+    spiked = case.steps[0]._replace(grads=np.append(case.steps[0].grads[:-1], 200.0))
+    clean, disturbed = (
+        record(seen.subject, each, tiling).astype(np.float64)[:, others]
+        for each in (case, replace(case, steps=(spiked, *case.steps[1:])))
     )
-    if frozen is None or control is None or np.isnan(control).any() or not np.isnan(frozen).any():
+    changed = (clean != disturbed).mean(axis=1)
+    errors = np.abs(clean / vector.expected["params"].nearest[:, lanes[others]] - 1)[1:]
+    if seen.subject.precision.stochastic or changed[0] or changed[1] < 0.5 or not 1e-4 < np.median(errors) < 0.2:
         return None
-    seen.cases = [case for case in seen.cases if all(inputs.lr for inputs in case.steps)]
-    where = "" if np.isnan(frozen).all() else " for some elements, such as those with no gradient yet"
-    return Finding("nan-at-zero-lr", f"α = 0 gives NaN{where}", "Do not divide by the step size.")
+    summary = "the state is quantised in blocks, as in 8-bit optimizers, which is outside the error model"
+    measured = f"measured error of the update: {np.median(errors):.2%} typical, {errors.max():.2%} at worst"
+    return Finding("quantised-state", summary, "No pass can be given. Gate its 32-bit path instead.", measured)
 
 
 def _beta_rounds_to_one(seen: Observations) -> Finding | None:
-    case, format = seen.bench.cases["accuracy/default-betas"], seen.bench.precision.params
+    case, format = seen.suite.cases["accuracy/default-betas"], seen.subject.precision.params
     beta1, beta2 = case.settings.betas
     recorded = seen.observed(case)
     if format.round(beta2) < 1 or recorded is None or np.any(np.isfinite(recorded) & (recorded != 0)):
@@ -43,7 +58,7 @@ def _beta_rounds_to_one(seen: Observations) -> Finding | None:
 
 
 def _epsilon_rounds_to_zero(seen: Observations) -> Finding | None:
-    case, format = seen.bench.cases["zero-gradient/at-rest"], seen.bench.precision.params
+    case, format = seen.suite.cases["zero-gradient/at-rest"], seen.subject.precision.params
     eps, recorded = case.settings.eps, seen.observed(case)
     if not eps or format.round(eps) or recorded is None or not np.isnan(recorded).all():
         return None

@@ -1,46 +1,25 @@
 """Holding what the implementation did against a hypothesis, with the one set of equations run in float64."""
 
-import time
 from collections.abc import Container, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.bench import WIDTH, Bench
-from adam_conformance.checks.spread import Spread, in_turn
-from adam_conformance.checks.trial import Trial
-from adam_conformance.outcomes import Failure
+from adam_conformance.adapters.subject import WIDTH
+from adam_conformance.checks.suite import Suite
+from adam_conformance.checks.vectors import in_turn, needs, record
+from adam_conformance.judge import Failure
 from adam_oracle import equations
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import LANES, STEADY
 from adam_oracle.dialects import Dialect
 from adam_oracle.numbers import FAST, Array
 from adam_oracle.precision import Precision
-from adam_oracle.solve import Stepper, Vector, steps, trajectory
+from adam_oracle.solve import Stepper, steps, trajectory
 
 # These tell most hypotheses apart within a step or two. All the other short cases then confirm.
 _FIRST = (LANES.id, "update/dyadic", "epsilon/around-default")
-
-
-class OutOfTime(Exception):
-    pass
-
-
-class Budget:
-    def __init__(self, seconds: float) -> None:
-        self.end = time.monotonic() + seconds
-
-    @property
-    def left(self) -> float:
-        return self.end - time.monotonic()
-
-    def share(self, among: int) -> "Budget":
-        return Budget(self.left / among)
-
-    def check(self) -> None:
-        if self.left < 0:
-            raise OutOfTime
 
 
 class Comparison(NamedTuple):
@@ -64,28 +43,24 @@ class Comparison(NamedTuple):
 
 
 class Observations:
-    def __init__(self, bench: Bench, budget: Budget) -> None:
-        self.bench, self.budget = bench, budget
-        runnable = filter(bench.can_run, bench.cases.values())
+    def __init__(self, suite: Suite) -> None:
+        self.suite, self.subject = suite, suite.subject
+        runnable = (case for case in suite.cases.values() if not self.subject.unmet(*needs(case)))
         short = [case for case in runnable if not case.start.t and case.id != STEADY.id]
         self.cases = sorted(short, key=lambda case: _FIRST.index(case.id) if case.id in _FIRST else len(_FIRST))
         self._crashed: set[str] = set()
 
-    def run(self, case: Case, copies: int = 1) -> Array:
-        """The results on that many copies of the usual tensor, in one optimizer."""
-        self.budget.check()
-        unsolved = Vector(case, {}, np.empty(0))
-        spread = Spread(unsolved, self.bench.precision, [(WIDTH,)] * copies, np.tile(in_turn(case.lanes), copies))
-        return Trial(self.bench).record(spread).astype(np.float64)
+    def run(self, case: Case) -> Array:
+        return record(self.subject, case).astype(np.float64)
 
     def observed(self, case: Case) -> Array | None:
         """A golden case's results, from the gate's own run where that was in this process."""
-        if case.id not in self.bench.observed and case.id not in self._crashed:
+        if case.id not in self.suite.observed and case.id not in self._crashed:
             try:
-                self.bench.observed[case.id] = self.run(case)
+                self.suite.observed[case.id] = self.run(case)
             except Failure:
                 self._crashed.add(case.id)
-        return self.bench.observed.get(case.id)
+        return self.suite.observed.get(case.id)
 
     def compare(
         self,
@@ -95,15 +70,14 @@ class Observations:
         stepper: Stepper = equations.step,
         precision: Precision | None = None,
     ) -> Iterator[Comparison]:
-        lanes = in_turn(case.lanes)
-        for i, outcome in enumerate(trajectory(case, dialect, precision or self.bench.precision, FAST, stepper)):
+        lanes = in_turn(case.lanes).lanes
+        for i, outcome in enumerate(trajectory(case, dialect, precision or self.subject.precision, FAST, stepper)):
             bound = outcome.bound("params")
             columns = (outcome.value("params"), bound, outcome.conclusive(bound))
             yield Comparison(case, i, actual[i], *(column[lanes] for column in columns))
 
     def _observed_cases(self, only: Container[str] | None, free_running: bool) -> Iterator[tuple[Case, Array]]:
         for case in self.cases:
-            self.budget.check()
             if (only is None or case.id in only) and (actual := self.observed(case)) is not None:
                 yield case.free_running() if free_running else case, actual
 
@@ -116,7 +90,7 @@ class Observations:
         only: Container[str] | None = None,
     ) -> bool:
         """Most guesses miss the first cases by more than any bound, which is ten times cheaper to see."""
-        precision = precision or self.bench.precision
+        precision = precision or self.subject.precision
         share = 4096 * precision.scalar.unit + 64 * precision.coarsest.unit
         for case, actual in islice(self._observed_cases(only, free_running), len(_FIRST)):
             for results, step in zip(actual, steps(case, dialect, FAST, stepper), strict=True):

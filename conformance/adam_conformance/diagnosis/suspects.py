@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from adam_conformance.checks.ownership import OWN_PARAMS
 from adam_oracle import equations
 from adam_oracle.equations import Average, Coefficients, Moments, Settings, State, Step
 from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
@@ -19,8 +18,9 @@ _ROUNDING_LEEWAY = 0.02
 # Dividing by NumPy's zero gives an infinity where Python's would raise, and the model then gives no verdict.
 _IEEE = FAST._replace(scalar=np.float64)
 _MOMENTS = {"m": ("first",), "v": ("second",), "m and v": ("first", "second")}
-
-
+OWN_PARAMS_ADVICE = (
+    "Read `params` in each step. If it keeps master weights, declare them: --adam-precision=master=float32."
+)
 APPROXIMATE = (
     "the errors are those of approximate division, square root or power, as in fast GPU arithmetic",
     "Use the accurate ones. If it is intended, pass --adam-precision=approximate.",
@@ -45,18 +45,20 @@ def with_coefficients(change: Change) -> Stepper:
     return stepper
 
 
+def with_settings(change: Callable[[Settings], Settings]) -> Stepper:
+    return with_coefficients(lambda k: equations.coefficients(change(k.settings), k.t, k.dialect, _IEEE))
+
+
 def _settings(change: Callable[[Settings], dict[str, Any]]) -> Stepper:
-    return with_coefficients(
-        lambda k: equations.coefficients(k.settings._replace(**change(k.settings)), k.t, k.dialect, _IEEE)
-    )
+    return with_settings(lambda settings: settings._replace(**change(settings)))
 
 
-def _fields(change: Callable[[Coefficients], dict[str, Any]]) -> Stepper:
+def with_fields(change: Callable[[Coefficients], dict[str, Any]]) -> Stepper:
     return with_coefficients(lambda k: k._replace(**change(k)))
 
 
 def _averages(sides: tuple[str, ...], change: Callable[[Average, Coefficients], dict[str, Any]]) -> Stepper:
-    return _fields(lambda k: {s: getattr(k, s)._replace(**change(getattr(k, s), k)) for s in sides})
+    return with_fields(lambda k: {s: getattr(k, s)._replace(**change(getattr(k, s), k)) for s in sides})
 
 
 def _corrections(sides: tuple[str, ...], correction: Callable[[Average, Coefficients], float]) -> Stepper:
@@ -181,13 +183,13 @@ def _epsilon_faults() -> Iterator[Suspect]:
         return step._replace(root=np.sqrt(step.radicand))
 
     def in_root(eps: Callable[[Coefficients], float]) -> Stepper:
-        return _fields(lambda k: {"dialect": k.dialect | {"eps-in-root"}, "eps": eps(k)})
+        return with_fields(lambda k: {"dialect": k.dialect | {"eps-in-root"}, "eps": eps(k)})
 
     faults = {
         "the denominator is max(√v̂, ε)": clamped,
         "ε is added under the root, before the bias correction": in_root(lambda k: k.eps / k.second.correction),
         "ε² is added under the root": in_root(lambda k: k.eps**2),
-        "ε is multiplied by √(1-β₂^t)": _fields(lambda k: {"eps": k.eps * k.second.correction**0.5}),
+        "ε is multiplied by √(1-β₂^t)": with_fields(lambda k: {"eps": k.eps * k.second.correction**0.5}),
     }
     yield from (Suspect("wrong-epsilon", s, "Divide by √v̂ + ε.", stepper) for s, stepper in faults.items())
 
@@ -205,9 +207,9 @@ def _decay_faults() -> Iterator[Suspect]:
     }
     advice = "Take α·λ·θ off the parameter as it was before the step."
     for summary, factor in factors.items():
-        stepper = _fields(lambda k, factor=factor: {"decay": k.decay * factor(k)})  # type: ignore[misc]
+        stepper = with_fields(lambda k, factor=factor: {"decay": k.decay * factor(k)})  # type: ignore[misc]
         yield Suspect("wrong-decay", f"decay {summary}", advice, stepper)
-    both = _fields(lambda k: {"l2": k.settings.weight_decay})
+    both = with_fields(lambda k: {"l2": k.settings.weight_decay})
     yield Suspect("wrong-decay", "λ·θ is added to the gradient, and decay is applied as well", advice, both)
 
 
@@ -253,8 +255,10 @@ def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
         )
     elif abs(excess) < 30 * precision.scalar.unit:
         advice += " If it uses fast division or square root, pass --adam-precision=approximate."
-    yield Suspect(id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess)}))
-    yield Suspect(id, summary, advice, _fields(lambda k: {"lr": k.lr * (1 + excess), "decay": k.decay * (1 + excess)}))
+    yield Suspect(id, summary, advice, with_fields(lambda k: {"lr": k.lr * (1 + excess)}))
+    yield Suspect(
+        id, summary, advice, with_fields(lambda k: {"lr": k.lr * (1 + excess), "decay": k.decay * (1 + excess)})
+    )
 
 
 def suspects(precision: Precision) -> Iterator[Suspect]:
@@ -273,12 +277,9 @@ def suspects(precision: Precision) -> Iterator[Suspect]:
             yield from _narrowing(format)
         elif format is precision.params is not precision.scalar:  # 1-β and 1-β^t need float32 even here
             yield from (suspect for suspect in _narrowing(format) if suspect.id == "narrowed-betas")
-    yield Suspect("own-params", *OWN_PARAMS, equations.step, free_running=True)
+    summary = "it steps its own copy of the parameters, not the ones that it is given"
+    yield Suspect("own-params", summary, OWN_PARAMS_ADVICE, equations.step, free_running=True)
     for limit in (1.0, 5.0, 10.0):
         stepper = _with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]
-        yield Suspect(
-            "clipped-gradients",
-            f"gradients are clipped to ±{limit:g}",
-            "Leave clipping to the caller.",
-            stepper,
-        )
+        summary = f"it has built-in clipping: gradients are clipped to ±{limit:g}"
+        yield Suspect("clipped-gradients", summary, "Leave clipping to the caller.", stepper)

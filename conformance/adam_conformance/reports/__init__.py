@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from adam_conformance.results import Report
+from adam_conformance.runner.results import Report
 from adam_oracle.errors import InputError
 from adam_oracle.files import write_whole
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from adam_conformance.results import Report
+from adam_conformance.runner.results import Report
 
 FORMAT_VERSION = 1
 

@@ -3,7 +3,7 @@
 import re
 
 from adam_conformance.reports import text
-from adam_conformance.results import Report
+from adam_conformance.runner.results import Report
 
 TITLES = {"conforms": "conforms", "partial": "partial result", "fails": "does not conform"}
 

@@ -7,7 +7,7 @@ from adam_conformance.reports import text
 from adam_conformance.reports.elements import add
 from adam_conformance.reports.markdown import TITLES
 from adam_conformance.reports.plots import draw, plots
-from adam_conformance.results import Report
+from adam_conformance.runner.results import Report
 from adam_oracle.clauses import CLAUSES
 
 _LEGEND = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from adam_conformance.reports.elements import add
-from adam_conformance.results import Report
+from adam_conformance.runner.results import Report
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 260, 50, 16, 12, 42
 _FLOOR = 0.1  # smaller errors are drawn at this height

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from adam_conformance.results import Finding, Report, Result
+from adam_conformance.runner.results import BROKEN_ADAPTER, Finding, Report, Result, Status, Verdict
 from adam_oracle.clauses import CLAUSES, SHOULD
 
 MOST_SHOWN = 4
@@ -31,13 +31,16 @@ def one_line(text: str) -> str:
 
 def failure_text(result: Result) -> str:
     clause = f"Clause {result.clause}: {CLAUSES[result.clause]}."
-    script = ["Reproduce with one element:", *(f"  {line}" for line in result.reproducer.split("\n"))]
+    script = [
+        "Reproduce with one element:" if result.evidence.one_element else "Reproduce it:",
+        *(f"  {line}" for line in result.reproducer.split("\n")),
+    ]
     first, *rest = printable(result.message).split("\n")
     # A CI runner reads a line that starts with "::" as a command, even after white space.
     message = [first, *(re.sub(r"^(\s*)::", r"\1: :", line) for line in rest)]
     return "\n".join(
         [
-            *[clause] * (not result.evidence.get("broken")),
+            *[clause] * (not result.evidence.broken),
             *message,
             *map(printable, script if result.reproducer else []),
         ]
@@ -47,9 +50,14 @@ def failure_text(result: Result) -> str:
 def representatives(report: Report) -> list[Result]:
     """One failure of each kind, the ones with the shortest reproducer first."""
     kinds: dict[str, Result] = {}
-    for result in sorted(report.with_status("failed"), key=lambda r: r.reproducer.count("\n") or 99):
+    named = {finding.id for finding in report.findings}
+    for result in sorted(report.with_status(Status.FAILED), key=lambda r: r.reproducer.count("\n") or 99):
         evidence = result.evidence
-        kind = evidence.get("crash") or evidence.get("stale_waiver") or evidence.get("pattern", [""])[0]
+        kind = (
+            evidence.crash
+            or evidence.stale_waiver
+            or (evidence.cause.id if evidence.cause and evidence.cause.id in named else "")
+        )
         kinds.setdefault(result.clause if result.clause in SHOULD else re.sub(r"\d+", "", kind), result)
     return list(kinds.values())[:MOST_SHOWN]
 
@@ -60,16 +68,16 @@ def headline(report: Report) -> str:
         " and ".join(_dtype_label(report, d) for d in report.precisions),
     )
     dialect = f", in the dialect {','.join(report.declared_dialect)}" if report.declared_dialect else ""
-    if report.verdict == "conforms":
+    if report.verdict == Verdict.CONFORMS:
         return f"{name} conforms in {dtypes}{dialect}."
-    if report.verdict == "partial":
-        unselected, waived = report.planned - len(report.results), len(report.with_status("waived"))
+    if report.verdict == Verdict.PARTIAL:
+        unselected, waived = report.planned - len(report.results), len(report.with_status(Status.WAIVED))
         gaps = [
             f"{n} of {report.planned} checks {what}" for n, what in ((unselected, "not run"), (waived, "waived")) if n
         ]
         gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
         return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}."
-    failed = Counter(result.dtype for result in report.with_status("failed"))
+    failed = Counter(result.dtype for result in report.with_status(Status.FAILED))
     counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
     return f"{name} FAILS{dialect}. Failed checks: {counted}." if failed else f"{name} FAILS: {report.problems[0]}."
 
@@ -81,14 +89,14 @@ def _dtype_label(report: Report, dtype: str) -> str:
 def finding_lines(report: Report, finding: Finding) -> list[str]:
     where = "" if len(finding.dtypes) == len(report.precisions) else f" in {' and '.join(finding.dtypes)}"
     details = (f"  {one_line(line)}" for line in (finding.example, finding.advice) if line)
-    opening = "Cannot be tested" if finding.id == "broken-adapter" else "Does not conform"
+    opening = "Cannot be tested" if finding.id == BROKEN_ADAPTER else "Does not conform"
     return [f"{opening}{where}: {one_line(finding.summary)}.", *details]
 
 
 def diagnosis_lines(report: Report) -> list[str]:
-    failed = report.with_status("failed")
+    failed = report.with_status(Status.FAILED)
     lines = [line for finding in report.findings for line in finding_lines(report, finding)]
-    wrong = (r.dtype for r in failed if r.clause not in SHOULD and "stale_waiver" not in r.evidence)
+    wrong = (r.dtype for r in failed if r.clause not in SHOULD and not r.evidence.stale_waiver)
     if unexplained := [d for d in dict.fromkeys(wrong) if not any(d in finding.dtypes for finding in report.findings)]:
         if not lines:
             lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
@@ -103,7 +111,7 @@ def fact_lines(report: Report) -> list[str]:
     counts = ", ".join(f"{count} {status}" for status, count in report.counts.items()) or "none"
     proved = sum(result.conclusive for result in report.results if result.is_proof)
     lines = [f"Checks: {counts}; {proved:,} results proved within their bounds."]
-    if (failed := report.with_status("failed")) and not report.findings:
+    if (failed := report.with_status(Status.FAILED)) and not report.findings:
         lines.append(f"Failed clauses: {', '.join(dict.fromkeys(result.clause for result in failed))}.")
     for dtype, error in report.accuracy.items():
         share = max(result.share_of_bound for result in report.results if result.dtype == dtype)
@@ -135,10 +143,10 @@ def grouped(report: Report, results: Iterable[Result]) -> list[str]:
 
 def sections(report: Report) -> dict[str, list[str]]:
     titles = {
-        "Waived": "waived",
-        "Advisories": "advisory",
-        "Inconclusive": "inconclusive",
-        "Not checked": "not checked",
+        "Waived": Status.WAIVED,
+        "Advisories": Status.ADVISORY,
+        "Inconclusive": Status.INCONCLUSIVE,
+        "Not checked": Status.NOT_CHECKED,
     }
     found = {title: [r for r in report.results if r.status == status] for title, status in titles.items()}
     return {title: grouped(report, results) for title, results in found.items() if results}
@@ -146,7 +154,7 @@ def sections(report: Report) -> dict[str, list[str]]:
 
 def summary_lines(report: Report) -> list[str]:
     lines = [headline(report), *diagnosis_lines(report), *fact_lines(report)]
-    if failed := len(report.with_status("failed")):
+    if failed := len(report.with_status(Status.FAILED)):
         if failed > len(representatives(report)):
             lines.append("One failure of each kind is shown above; -v shows all.")
         return lines  # the rest would bury the cause; the reports have it

@@ -1,0 +1,100 @@
+"""Every call into an adapter goes through here, so that crashes and malformed answers become results."""
+
+import importlib
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from adam_conformance.adapter import Ability, State
+from adam_conformance.adapters.implementation import Build
+from adam_conformance.judge import BrokenAdapter, Crash, Failure
+from adam_oracle.equations import Settings
+from adam_oracle.numbers import Array
+
+_NOT_THEIRS = {Path(__file__).parents[1], Path(importlib.__file__).parent}
+_LONGEST_MESSAGE = 1000
+
+
+def describe_exception(error: BaseException) -> str:
+    """The exception and the line that raised it, without any frame of ours."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_MESSAGE]
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [f for f in frames if f.filename[0] != "<" and _NOT_THEIRS.isdisjoint(Path(f.filename).parents)]
+    return f"{text}\n  at {theirs[-1].filename}:{theirs[-1].lineno}: {theirs[-1].line}" if theirs else text
+
+
+def guarded(what: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        return call(*args, **kwargs)
+    except (Failure, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # sys.exit(0) and pytest.skip() must not end a check green
+        raise Crash(f"{what} raised {describe_exception(error)}") from None
+
+
+class Driver:
+    def __init__(self, build: Build, settings: Settings, params: list[Array]) -> None:
+        self.shapes = [array.shape for array in params]
+        self.dtype = params[0].dtype
+        self.adapter = guarded("the constructor", build, params, **settings._asdict())
+
+    def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        return guarded(method, lambda: getattr(self.adapter, method)(*args, **kwargs))
+
+    def step(self, grads: Sequence[Array | None], params: list[Array]) -> list[Array]:
+        """The new parameters, which may be the adapter's own buffers: copy what you keep."""
+        return self._parameters("step", self.call("step", list(grads), list(params)))
+
+    def repeat(self, grads: list[Array], params: list[Array], count: int) -> list[Array]:
+        """`count` steps on the same gradients, with the results fed back."""
+        if not count:
+            return params
+        if callable(getattr(self.adapter, "repeat_step", None)):
+            return self._parameters("repeat_step", self.call("repeat_step", grads, params, count))
+
+        def loop(params: Any) -> Any:
+            for _ in range(count):
+                params = list(map(np.asarray, self.adapter.step(list(grads), params)))
+            return params
+
+        return self._parameters("step", guarded("step", loop, list(params)))
+
+    def add_group(self, settings: Settings, params: list[Array]) -> None:
+        self.shapes += [array.shape for array in params]
+        self.call(Ability.ADD_GROUP, params, **settings._asdict())
+
+    def state(self) -> State:
+        state = self.call(Ability.GET_STATE)
+        if not (isinstance(state, dict) and {"t", "m", "v"} <= state.keys()):
+            raise BrokenAdapter('get_state must return a dict with the keys "t", "m" and "v"')
+        t = guarded('converting get_state()["t"]', int, state["t"])
+        m, v = (self._arrays(f'get_state()["{key}"]', state[key]) for key in "mv")
+        return State(t=t, m=m, v=v)
+
+    def _parameters(self, method: str, returned: Any) -> list[Array]:
+        arrays = self._arrays(f"the result of {method}", returned)
+        for array in arrays:
+            if array.dtype != self.dtype:
+                raise BrokenAdapter(f"{method} returned dtype {array.dtype} for parameters of {self.dtype}")
+        return arrays
+
+    def _arrays(self, what: str, returned: Any) -> list[Array]:
+        if not isinstance(returned, list | tuple):
+            kind = "None" if returned is None else type(returned).__name__
+            raise BrokenAdapter(f"{what} must be a list with one array for each parameter, not {kind}")
+        if len(returned) != len(self.shapes):
+            raise BrokenAdapter(f"{what} has {len(returned)} arrays for {len(self.shapes)} parameters")
+        if [type(value) is np.ndarray and value.shape for value in returned] == self.shapes:
+            return list(returned)  # the usual answer, at a fraction of the cost
+        arrays = []
+        for value, shape in zip(returned, self.shapes, strict=True):
+            if not hasattr(value, "__array__"):
+                raise BrokenAdapter(f"{what} must hold NumPy arrays, not {type(value).__name__}")
+            array = value if type(value) is np.ndarray else guarded(f"converting {what}", np.asarray, value)
+            if array.shape != shape:
+                raise BrokenAdapter(f"{what} has shape {array.shape} for a parameter of shape {shape}")
+            arrays.append(array)
+        return arrays

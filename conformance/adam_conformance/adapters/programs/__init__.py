@@ -1,0 +1,1 @@
+"""`exec:COMMAND`: optimizers in other languages, each in a child process."""

@@ -1,0 +1,49 @@
+"""The checks that the scenarios make: each reports the failure that the survey has blamed on it."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from adam_conformance.adapter import Trait
+from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.runner.results import Result
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.shapes import Shape
+from adam_conformance.scenarios.sweeps import around, of_shapes
+from adam_oracle.catalogue import STEADY
+
+# These take too long for the survey, so they run only where they are selected. Each list is one optimizer's.
+# An odd size beyond 2^20 that begins in mid-chunk, and a multiple of every smaller power of two.
+_MILLION: list[list[Shape]] = [[(5,), (1031, 1019)], [(2**20,)]]
+_DEEP_LISTS: dict[str, list[list[Shape]]] = {
+    "shapes/large-chunks": [around(2**power) for power in range(17, 23)],
+    "shapes/past-2-to-the-24": [[(2**24 + 4099,)]],
+    "shapes/thousand-tensors": [[(3,)] * 1100],
+}
+
+
+def checks(suite: Suite) -> Iterator[Check]:
+    subject = suite.subject
+    for owner in Owner:
+        if owner is Owner.MILLION and not subject.samples_shapes:
+            yield Check(owner.value, partial(_lists, _MILLION))
+        elif owner.is_planned(subject.samples_shapes):
+            yield Check(owner.value, partial(_report, owner))
+    if subject.samples_shapes:
+        yield Check("shapes/hundred-tensors", partial(_lists, [[(3,)] * 100]))
+        yield Check("shapes/every-tail-and-border", lambda suite, result: subject.require(Trait.COMPILES_PER_SHAPE))
+    if subject.deep:
+        yield from (Check(id, partial(_lists, lists)) for id, lists in _DEEP_LISTS.items())
+
+
+def _report(owner: Owner, suite: Suite, result: Result) -> None:
+    if owner is Owner.REPEATABLE and owner not in suite.survey.failures:
+        suite.subject.require_exact_bits()
+    if owner not in (*suite.cases, STEADY.id):
+        suite.survey.require_met(owner)
+    suite.survey.report(owner, result)
+
+
+def _lists(lists: list[list[Shape]], suite: Suite, result: Result) -> None:
+    suite.survey.pass_blame(Owner.BLOCKS, Owner.CHUNKS)
+    for number, shapes in enumerate(lists):
+        suite.survey.play(of_shapes(shapes, steps=1 if number else 2), result, shrinking=True)

@@ -1,0 +1,56 @@
+"""What the checks of one subject share: its golden vectors and its survey of the scenarios."""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from adam_conformance.adapter import Trait
+from adam_conformance.adapters.subject import Subject
+from adam_conformance.checks.vectors import verify
+from adam_conformance.judge import Blocked, Failure
+from adam_conformance.runner.results import Result
+from adam_conformance.scenarios.survey import Survey
+from adam_oracle import vector_files
+from adam_oracle.cases import Case
+from adam_oracle.catalogue import PLAIN_LANES, golden_cases
+from adam_oracle.numbers import Array
+from adam_oracle.solve import Vector, solve
+
+_shipped = cache(vector_files.load)
+
+
+class Suite:
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
+        departs = subject.dialect or subject.precision.words or subject.fixed_eps is not None
+        # Where the shipped vectors do not apply, the same cases are solved as they are needed.
+        self._vectors = {} if departs or subject.unmet(Trait.OWNS_PARAMS) else dict(_shipped(subject.name))
+        cases = [vector.case for vector in self._vectors.values()] or map(
+            subject.adapt, golden_cases(subject.precision)
+        )
+        self.cases = {case.id: case for case in cases}
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.subject).run()
+
+    def vector(self, id: str) -> Vector:
+        if id not in self._vectors:
+            self._vectors[id] = self.solve(self.cases[id])
+        return self._vectors[id]
+
+    def solve(self, case: Case) -> Vector:
+        return solve(self.subject.adapt(case), self.subject.dialect, self.subject.precision, ("params",))
+
+    def control(self, id: str = PLAIN_LANES.id) -> None:
+        """A check that stands on this golden case is not to blame where the case fails by itself."""
+        try:
+            verify(self.subject, self.vector(id))
+        except Failure:
+            raise Blocked(id) from None
+
+
+class Check(NamedTuple):
+    id: str  # clause/name
+    run: Callable[[Suite, Result], object]  # counts what it proves into the result, and raises at the first fault

@@ -1,0 +1,1 @@
+"""From options to a plan of checks, and from their results to a report."""

@@ -1,0 +1,1 @@
+"""Scenarios: runs as data, in which conditions meet. docs/scenarios.md describes them."""

@@ -1,0 +1,511 @@
+"""The one table of conditions: what can vary in a scenario, how to take it away, and which check answers for it."""
+
+from collections.abc import Callable, Iterator
+from enum import Enum
+from typing import NamedTuple
+
+from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapters.subject import Need
+from adam_conformance.scenarios import shapes
+from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
+from adam_conformance.scenarios.model import (
+    DECAY,
+    LOADS,
+    OTHER,
+    RESUME,
+    SAVE,
+    STEP,
+    Action,
+    Event,
+    Extent,
+    Gradient,
+    Group,
+    GroupState,
+    Memory,
+    Scenario,
+    Setting,
+    Tensor,
+    Theta,
+    When,
+    unfold,
+)
+from adam_conformance.scenarios.owners import Owner
+from adam_oracle.equations import Settings
+
+# Multi-tensor kernels launch this many tensors at a time.
+LAUNCH_BORDERS = (24, 30, 36, 48, 64, 110)
+_SHORT_LIST, _LATE_IN_LIST = 8, 64
+
+
+class Situation(NamedTuple):
+    """One tensor at one step."""
+
+    tensor: Tensor
+    taken: int  # its own steps before this one
+    state: GroupState  # its group's
+    group: int = 0
+    added_late: bool = False
+    first_group_decays: bool = False
+    position: int = 0
+    last: bool = True
+    after_its_like: bool = False
+    after_empty: frozenset[int] = frozenset()  # the positions of the empty tensors before it
+    after_absent: bool = False
+    in_plain_list: bool = False
+    past: tuple[Action, ...] = ()  # the events so far, whether or not a load has undone them
+
+
+class Tier(Enum):
+    """What a condition meets in the default covering set."""
+
+    TRIPLES = 3
+    PAIRS = 2
+
+
+class Family(Enum):
+    """Of a family's conditions in one scenario, the last implies those before it."""
+
+    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD = range(11)
+
+
+class Condition(NamedTuple):
+    words: str  # they follow "when"
+    holds: Callable[[Situation], bool] | None = None  # None: the covering set does not aim at it
+    owner: Owner = Owner.PLAIN
+    # The same scenario without it, in several parts if need be. What the plainest scenario has cannot be taken away.
+    undo: Callable[[Scenario], list[Scenario]] = lambda scenario: [scenario]
+    needs: tuple[Need, ...] = ()
+    tier: Tier = Tier.TRIPLES
+    family: Family | None = None
+
+    def is_in(self, scenario: Scenario) -> bool:
+        return self.undo(scenario) != [scenario]
+
+    def needing(self, *needs: Need) -> "Condition":
+        return self._replace(needs=needs)
+
+    def meeting(self, tier: Tier) -> "Condition":
+        return self._replace(tier=tier)
+
+
+def _of_tensors(
+    words: str,
+    owner: Owner,
+    has: Callable[[Tensor], bool],
+    undo: Callable[[Tensor], Tensor],
+    family: Family | None = None,
+) -> Condition:
+    def undo_all(scenario: Scenario) -> list[Scenario]:
+        return [scenario.with_tensors(undo(tensor) if has(tensor) else tensor for tensor in scenario.tensors)]
+
+    return Condition(words, lambda s: has(s.tensor), owner, undo_all, family=family)
+
+
+def _valued(
+    words: str,
+    owner: Owner,
+    value: Gradient | Extent | Theta | Memory,
+    family: Family | None = None,
+    instead: Theta | None = None,
+) -> Condition:
+    """A tensor has this value in the one field of its type."""
+    field = next(i for i, plain in enumerate(Tensor()) if type(plain) is type(value))
+
+    def undo(tensor: Tensor) -> Tensor:
+        return Tensor._make((*tensor[:field], instead or Tensor()[field], *tensor[field + 1 :]))
+
+    return _of_tensors(words, owner, lambda tensor: tensor[field] is value, undo, family)
+
+
+def _shaped(words: str, owner: Owner, has: Callable[[shapes.Shape], bool], family: Family | None = None) -> Condition:
+    def undo(tensor: Tensor) -> Tensor:
+        return tensor._replace(shape=shapes.nearest(tensor.shape, has))
+
+    return _of_tensors(words, owner, lambda tensor: 0 not in tensor.shape and has(tensor.shape), undo, family)
+
+
+def _of_settings(
+    words: str,
+    owner: Owner,
+    has: Callable[[Settings], bool],
+    undo: Callable[[Settings], Settings],
+    family: Family | None = None,
+) -> Condition:
+    def undo_all(scenario: Scenario) -> list[Scenario]:
+        return [scenario.with_settings(lambda settings: undo(settings) if has(settings) else settings)]
+
+    return Condition(words, lambda s: has(s.state.settings), owner, undo_all, family=family)
+
+
+def _of_events(
+    words: str, owner: Owner, action: Action, instead: Event | None = None, family: Family | None = None
+) -> Condition:
+    def undo(scenario: Scenario) -> list[Scenario]:
+        events = (instead if event.action is action else event for event in scenario.events)
+        return [scenario._replace(events=tuple(filter(None, events)))]
+
+    return Condition(words, lambda s: action in s.past, owner, undo, family=family)
+
+
+def _settings() -> Iterator[Condition]:
+    def at_zero(setting: Setting, owner: Owner) -> Condition:
+        return _of_settings(
+            f"{setting} = 0", owner, lambda s: not setting.of(s), lambda s: setting.put(s, setting.of(OTHER))
+        )
+
+    def decay(words: str, owner: Owner, has: Callable[[Settings], bool], instead: float) -> Condition:
+        return _of_settings(words, owner, has, lambda s: s._replace(weight_decay=instead), Family.DECAY)
+
+    yield Condition("λ = 0", lambda s: not s.state.settings.weight_decay)
+    yield decay("λ > 0", Owner.DECAY, lambda s: s.weight_decay > 0, 0.0)
+    yield decay("λ = 1", Owner.DECAY, lambda s: s.weight_decay == 1, DECAY)
+    yield decay("α·λ = 1", Owner.FULL_DECAY, lambda s: s.lr * s.weight_decay == 1, DECAY)
+    yield at_zero(Setting.EPS, Owner.EPS_ZERO)
+    yield at_zero(Setting.BETA1, Owner.BETA1_ZERO)
+    yield at_zero(Setting.BETA2, Owner.BETA2_ZERO)
+    yield at_zero(Setting.LR, Owner.LR_ZERO)
+    yield _of_settings(
+        "α, β and ε are the defaults",
+        Owner.DEFAULTS,
+        lambda s: s[:3] == Settings()[:3],
+        lambda s: OTHER._replace(weight_decay=s.weight_decay),
+        Family.DEFAULTS,
+    )
+
+
+def _schedules() -> Iterator[Condition]:
+    def never_to_zero(scenario: Scenario) -> list[Scenario]:
+        zero, other = Event(Action.SET_LR, 0.0), Event(Action.SET_LR, OTHER.lr)
+        return [scenario._replace(events=tuple(other if event == zero else event for event in scenario.events))]
+
+    changed = _of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
+    yield changed._replace(holds=lambda s: bool(s.state.earlier_lrs))
+    yield Condition("α is changed from 0", lambda s: 0 in s.state.earlier_lrs and s.state.settings.lr > 0)
+    yield changed._replace(
+        words="α is changed to 0",
+        holds=lambda s: bool(s.state.earlier_lrs) and not s.state.settings.lr,
+        owner=Owner.WARM_UP,
+        undo=never_to_zero,
+    )
+
+
+def _gradients() -> Iterator[Condition]:
+    def in_part(kind: Gradient) -> Callable[[Tensor], bool]:
+        return lambda tensor: tensor.gradient is kind and tensor.extent is not Extent.WHOLE
+
+    def at(steps: Callable[[int], bool], condition: Condition) -> Condition:
+        return condition._replace(holds=lambda s: steps(s.taken) and bool(condition.holds and condition.holds(s)))
+
+    yield at(bool, _valued("the gradient falls", Owner.FALLING, Gradient.FALLING))
+    yield at(bool, _valued("the gradient changes sign", Owner.SIGN_CHANGES, Gradient.ALTERNATING))
+    yield _valued("the gradient is zero", Owner.AT_REST, Gradient.ZERO)
+    late_start = _valued("the first gradients are zero", Owner.LATE_START, Gradient.ZERO_AT_FIRST)
+    yield at(lambda taken: taken > 1, late_start).meeting(Tier.PAIRS)
+    pause = _valued("the gradient is zero after others", Owner.PAUSE, Gradient.ZERO_AFTER_OTHERS)
+    yield at(lambda taken: taken not in (0, 2), pause)
+    yield _valued("the gradient is tiny", Owner.TINY, Gradient.TINY)
+    yield _valued("the gradient is huge", Owner.HUGE, Gradient.HUGE, Family.HUGE)
+    nan = _valued("a gradient is NaN", Owner.NAN_GRADIENT, Gradient.NAN, Family.NAN)
+    yield nan
+    yield at(bool, _valued("a gradient is infinite", Owner.INFINITE_GRADIENT, Gradient.INFINITE)).meeting(Tier.PAIRS)
+    yield _of_tensors(
+        "a whole tensor's gradient is NaN",
+        Owner.NAN_TENSOR,
+        lambda tensor: tensor.gradient is Gradient.NAN and tensor.extent is Extent.WHOLE,
+        lambda tensor: tensor._replace(extent=Extent.SOME),
+        Family.NAN,
+    )._replace(holds=None)
+    yield _of_tensors(
+        "some of a tensor's gradients are huge",
+        Owner.HUGE_NEIGHBOUR,
+        in_part(Gradient.HUGE),
+        lambda tensor: tensor._replace(extent=Extent.WHOLE),
+        Family.HUGE,
+    )._replace(holds=None)
+    yield Condition(
+        "that is so of the whole tensor",
+        lambda s: s.tensor.gradient is not Gradient.RISING and s.tensor.extent is Extent.WHOLE,
+    )
+    for extent, tier in ((Extent.SOME, Tier.TRIPLES), (Extent.MOST_ROWS, Tier.PAIRS)):
+        words = f"that is so of {'some elements' if extent is Extent.SOME else 'most rows'} only"
+        yield _valued(words, Owner.SPARSE, extent)._replace(
+            holds=lambda s, extent=extent: (
+                s.tensor.extent is extent and s.tensor.gradient is not Gradient.RISING and s.tensor.size > 3
+            ),  # type: ignore[misc]
+            tier=tier,
+        )
+    absent = _of_tensors(
+        "a tensor has no gradient at some step",
+        Owner.BESIDE_ABSENT,
+        lambda tensor: bool(tensor.absent),
+        lambda tensor: tensor._replace(absent=()),
+    )
+    yield absent._replace(holds=lambda s: s.after_absent, needs=(Ability.ABSENT_GRADIENTS,))
+    yield Condition(
+        "that tensor itself is judged",
+        lambda s: s.taken < s.state.steps - 1,
+        Owner.ABSENT,
+        lambda scenario: [scenario._replace(judges_absent=False)],
+        (Ability.ABSENT_GRADIENTS,),
+    )
+
+
+def _parameters() -> Iterator[Condition]:
+    yield Condition("θ is fed back", lambda s: s.tensor.theta is Theta.FED_BACK and s.taken > 0)
+    set_by_caller = (Theta.CHANGED, Theta.ZERO, Theta.CHANGED_IN_PART, Theta.NAN_IN_PART)
+    yield _of_tensors(
+        "the caller changes θ between steps",
+        Owner.CHANGED_PARAMS,
+        lambda tensor: tensor.theta in set_by_caller,
+        lambda tensor: tensor._replace(theta=Theta.FED_BACK),
+        Family.THETA,
+    )._replace(holds=lambda s: s.tensor.theta is Theta.CHANGED and s.taken > 0, needs=(Trait.OWNS_PARAMS,))
+    for words, owner, value in (
+        ("θ is zero at every step", Owner.ZERO_PARAMS, Theta.ZERO),
+        ("the caller changes only a few elements of θ", Owner.ONE_ELEMENT_CHANGED, Theta.CHANGED_IN_PART),
+        ("an element of θ is NaN", Owner.NAN_PARAMETER, Theta.NAN_IN_PART),
+    ):
+        yield _valued(words, owner, value, Family.THETA, Theta.CHANGED).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
+    for words, owner, habit in (
+        ("the constructor got other values of θ", Owner.OTHER_AT_CONSTRUCTION, Theta.OTHER_AT_CONSTRUCTION),
+        ("the caller writes θ into the last result", Owner.EDITED_IN_PLACE, Memory.SAME_PARAMETER),
+    ):
+        yield _valued(words, owner, habit).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
+
+
+def _shapes() -> Iterator[Condition]:
+    def rank(count: int, owner: Owner) -> Condition:
+        return _shaped(f"a tensor has {count} dimensions", owner, lambda shape: len(shape) == count)
+
+    yield rank(0, Owner.SCALARS)
+    yield Condition("a tensor has 1 dimension", lambda s: len(s.tensor.shape) == 1)
+    yield from (rank(count, Owner.RANKS).needing(Trait.IGNORES_SHAPES) for count in range(2, 6))
+    yield _shaped("its rows divide by 64", Owner.RANKS, shapes.has_wide_rows)
+    unit_axis = _shaped("it has an axis of size 1", Owner.UNIT_AXES, shapes.has_unit_axis)
+    yield unit_axis.needing(Trait.IGNORES_SHAPES).meeting(Tier.PAIRS)
+    yield _shaped("its size is no multiple of 64", Owner.TAILS, shapes.has_tail)
+    yield Condition("a tensor is small", lambda s: s.tensor.size <= shapes.SIZE_BORDERS[1])
+    for border, owner in zip(
+        shapes.SIZE_BORDERS, (Owner.BLOCKS, Owner.BLOCKS, Owner.CHUNKS, Owner.MILLION), strict=True
+    ):
+        larger = _shaped(f"a tensor has more than {border:,} elements", owner, shapes.larger_than(border), Family.SIZE)
+        yield larger if border in shapes.SIZE_BORDERS[1:3] else larger._replace(holds=None)
+
+
+def _in_parts(length: int) -> Callable[[Scenario], list[Scenario]]:
+    return lambda s: [s.keeping(range(start, start + length)) for start in range(0, len(s.tensors), length)]
+
+
+def _distinct_shapes(scenario: Scenario) -> list[Scenario]:
+    seen: list[shapes.Shape] = []
+    tensors: list[Tensor | None] = []
+    for tensor in scenario.tensors:
+        shape, repeats = tensor.shape, seen.count(tensor.shape)
+        seen.append(shape)
+        grown = tensor._replace(shape=(shape[0] + 64 * repeats, *shape[1:])) if shape else None
+        tensors.append(grown if repeats and tensor.size else tensor)
+    return [scenario.with_tensors(tensors)]
+
+
+def _places() -> Iterator[Condition]:
+    def near_border(offset: int) -> Callable[[Situation], bool]:
+        return lambda s: any(border + offset in s.after_empty for border in LAUNCH_BORDERS)
+
+    def no_late_empties(scenario: Scenario) -> list[Scenario]:
+        tensors = enumerate(scenario.tensors)
+        return [scenario.with_tensors(t if t.size or i < _SHORT_LIST else Tensor() for i, t in tensors)]
+
+    yield Condition("a tensor is the first of its list", lambda s: s.position == 0)
+    yield Condition("a tensor is the last of its list", lambda s: s.last)
+    yield Condition("no tensor of the list is strided, empty, absent or NaN", lambda s: s.in_plain_list)
+    yield Condition("there are several tensors", None, Owner.LIST, _in_parts(1), family=Family.LIST)
+    yield Condition(
+        "the list is long",
+        lambda s: s.position >= _LATE_IN_LIST,
+        Owner.LIST,
+        _in_parts(_SHORT_LIST),
+        family=Family.LIST,
+    )
+    yield Condition("two tensors have the same shape", lambda s: s.after_its_like, Owner.EQUAL, _distinct_shapes)
+    empty = _of_tensors(
+        "a tensor is empty",
+        Owner.EMPTY,
+        lambda t: not t.size,
+        lambda t: t._replace(shape=shapes.PLAIN_SHAPE),
+        Family.EMPTY,
+    )
+    yield empty._replace(holds=lambda s: bool(s.after_empty))
+    yield Condition(
+        "an empty tensor comes late in the list", None, Owner.LAUNCHES, no_late_empties, family=Family.EMPTY
+    )
+    for offset, place in ((-2, "just before"), (-1, "in"), (0, "just after")):
+        yield Condition(f"an empty tensor is {place} the last slot of a launch", near_border(offset), tier=Tier.PAIRS)
+
+
+def _groups() -> Iterator[Condition]:
+    def ungrouped(scenario: Scenario) -> list[Scenario]:
+        if len(scenario.groups) == 1:
+            return [scenario]
+        each = dict.fromkeys(group.settings for group in scenario.groups)
+        groups = ((Group(tuple(scenario.tensors), settings),) for settings in each)
+        return [scenario.without(Action.ADD_GROUPS)._replace(groups=one) for one in groups]
+
+    def differing(setting: Setting) -> Condition:
+        def undo(scenario: Scenario) -> list[Scenario]:
+            value = setting.of(scenario.groups[-1].settings)
+            return [scenario.with_settings(lambda settings: setting.put(settings, value))]
+
+        return Condition(f"the groups differ in {setting}", None, Owner.GROUPS, undo)
+
+    def decay_unlike_first(first: bool) -> Callable[[Situation], bool]:
+        return lambda s: (
+            s.group > 0 and s.first_group_decays is first and (s.state.settings.weight_decay > 0) is not first
+        )
+
+    yield Condition("a tensor is in the first group", lambda s: s.group == 0)
+    yield Condition("a later group has decay and the first has none", decay_unlike_first(False))
+    yield Condition("the first group has decay and a later one has none", decay_unlike_first(True))
+    yield from map(differing, Setting)
+    yield Condition(
+        "there are several groups",
+        lambda s: s.group > 0,
+        Owner.GROUPS,
+        ungrouped,
+        (Ability.ADD_GROUP,),
+        family=Family.GROUPS,
+    )
+    late = _of_events("a group is added in mid-run", Owner.GROUPS, Action.ADD_GROUPS, family=Family.GROUPS)
+    yield late._replace(holds=lambda s: s.added_late)
+
+
+def _time() -> Iterator[Condition]:
+    def at_most_four_steps(scenario: Scenario) -> list[Scenario]:
+        fifth = (i for i, (_, groups) in enumerate(unfold(scenario)) if groups[0].steps > 4)
+        return [scenario._replace(events=scenario.events[: next(fifth, None)])]
+
+    def never_saved_early(scenario: Scenario) -> list[Scenario]:
+        events, first = scenario.events, scenario.events.index(STEP) if STEP in scenario.events else 0
+        at = events.index(SAVE) if SAVE in events[:first] else None
+        return [scenario if at is None else scenario._replace(events=(*events[:at], STEP, *events[at:]))]
+
+    def loaded_once(scenario: Scenario) -> list[Scenario]:
+        loads = [i for i, event in enumerate(scenario.events) if event.action in LOADS]
+        return [scenario._replace(events=tuple(e for i, e in enumerate(scenario.events) if i not in loads[1:]))]
+
+    def saved_early(situation: Situation) -> bool:
+        past = situation.past
+        return Action.SAVE in past and Action.STEP not in past[: past.index(Action.SAVE)]
+
+    yield Condition("it is the first step", lambda s: s.state.start + s.taken == 0)
+    yield Condition(
+        "it is the fifth step or a later one", lambda s: s.taken >= 4, Owner.LATER_STEPS, at_most_four_steps
+    )
+    yield _of_events("t has been set to a very late step", Owner.LATE_T, Action.JUMP)._replace(
+        holds=lambda s: s.state.start > 0, needs=(Ability.SET_STATE, Trait.OWNS_PARAMS)
+    )
+    yield _of_events("another optimizer is built and steps", Owner.LIVE_OPTIMIZERS, Action.BYSTANDER).meeting(
+        Tier.PAIRS
+    )
+
+    checkpoints = (Ability.SAVE, Ability.LOAD)
+    yield Condition("", None, Owner.RESUME, lambda scenario: [scenario._replace(judges_bits=False)], checkpoints)
+    saved = _of_events("the optimizer is saved", Owner.RESUME, Action.SAVE, family=Family.LOAD).needing(*checkpoints)
+    yield saved._replace(undo=lambda scenario: [scenario.without(Action.SAVE, *LOADS)])
+    yield _of_events(
+        "a checkpoint is loaded into a new optimizer", Owner.RESUME, Action.RESUME, family=Family.LOAD
+    ).needing(*checkpoints)
+    yield (
+        _of_events(
+            "a checkpoint is loaded into an optimizer built with other settings",
+            Owner.RESUME_ELSEWHERE,
+            Action.RESUME_ELSEWHERE,
+            RESUME,
+            Family.LOAD,
+        )
+        .needing(*checkpoints, Ability.SAVES_SETTINGS)
+        .meeting(Tier.PAIRS)
+    )
+    yield _of_events(
+        "a checkpoint is loaded into an optimizer that has gone further",
+        Owner.ROLLBACK,
+        Action.ROLL_BACK,
+        RESUME,
+        Family.LOAD,
+    ).needing(*checkpoints, Trait.OWNS_PARAMS)
+    yield Condition(
+        "there is a second load",
+        lambda s: sum(map(LOADS.__contains__, s.past)) > 1,
+        Owner.RESUME,
+        loaded_once,
+        checkpoints,
+    )
+    yield Condition("the save comes before the first step", saved_early, Owner.RESUME, never_saved_early, checkpoints)
+
+
+def _memory() -> Iterator[Condition]:
+    def strided(side: str, layout: Layout) -> Condition:
+        def has(tensor: Tensor) -> bool:
+            own = tensor.param_layout if side == "parameter" else tensor.grad_layout
+            return own is layout and (layout is Layout.ONE_BUFFER or placement(layout, tensor.shape) is not None)
+
+        def undo(tensor: Tensor) -> Tensor:
+            plain = Layout.CONTIGUOUS
+            return tensor._replace(param_layout=plain) if side == "parameter" else tensor._replace(grad_layout=plain)
+
+        owner = Owner.PARAM_LAYOUT if side == "parameter" else Owner.GRAD_LAYOUT
+        condition = _of_tensors(
+            f"the {side} is {layout}", Owner.ONE_BUFFER if layout is Layout.ONE_BUFFER else owner, has, undo
+        )
+        holds = (lambda s: has(s.tensor) and s.tensor.strided.includes(s.taken)) if layout in COVERED_LAYOUTS else None
+        return condition._replace(holds=holds, needs=(Trait.COPIES_ARRAYS,))
+
+    yield Condition("", None, Owner.EXPOSED_STATE, lambda s: [s._replace(judges_state=False)], (Ability.GET_STATE,))
+    yield Condition("", None, Owner.GRADIENTS_UNCHANGED, lambda s: [s._replace(judges_gradients=False)])
+    yield _valued("the caller reuses the gradient's memory", Owner.GRADIENTS_REUSED, Memory.SAME_GRADIENT).meeting(
+        Tier.PAIRS
+    )
+    shared = _valued("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
+    yield shared._replace(holds=None, needs=(Trait.COPIES_ARRAYS,))
+    for side in ("parameter", "gradient"):
+        yield from (
+            strided(side, layout) for layout in list(Layout)[1:] if side == "gradient" or layout not in BROADCAST_AXIS
+        )
+    yield _of_tensors(
+        "that layout changes between steps",
+        Owner.PLAIN,
+        lambda t: t.strided is not When.ALWAYS,
+        lambda t: t._replace(strided=When.ALWAYS),
+    )._replace(holds=None)
+    yield _of_tensors(
+        "",
+        Owner.BOTH_LAYOUTS,
+        lambda t: bool(placement(t.param_layout, t.shape) and placement(t.grad_layout, t.shape)),
+        lambda t: t._replace(grad_layout=Layout.CONTIGUOUS),
+    )._replace(holds=None, needs=(Trait.COPIES_ARRAYS,))
+
+
+COVERED_LAYOUTS = (Layout.TRANSPOSED, Layout.SLICED, Layout.CHANNELS_LAST, Layout.UNIT_STRIDES)
+# Conditions without words say what is judged, or follow from others.
+CONDITIONS = (
+    *_shapes(),
+    *_places(),
+    *_settings(),
+    *_schedules(),
+    *_gradients(),
+    *_parameters(),
+    *_groups(),
+    *_time(),
+    *_memory(),
+)
+
+
+def without(scenario: Scenario, conditions: list[Condition]) -> list[Scenario]:
+    """The later conditions go first, since they may stand on the earlier."""
+    parts = [scenario]
+    for condition in reversed(conditions):
+        parts = [smaller for part in parts for smaller in condition.undo(part)]
+    return parts
+
+
+def may_be_refused(scenario: Scenario) -> bool:
+    return any(not MAY_BE_REFUSED.isdisjoint((t.param_layout, t.grad_layout)) for t in scenario.tensors)

@@ -1,0 +1,231 @@
+"""A scenario as data: groups of tensors, and a list of events."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from adam_conformance.scenarios.layouts import Layout
+from adam_conformance.scenarios.shapes import PLAIN_SHAPE, Shape
+from adam_oracle.equations import Settings
+
+# Exact in no format, and with short memories, so that the bounds stay narrow.
+ORDINARY = Settings(0.3, (0.3, 0.6), 0.3, 0.0)
+# As ordinary, but different in every setting.
+OTHER = Settings(0.17, (0.45, 0.7), 0.19, 0.4)
+DECAY = 0.7
+
+
+class Setting(StrEnum):
+    LR = "α"
+    BETA1 = "β₁"
+    BETA2 = "β₂"
+    EPS = "ε"
+    DECAY = "λ"
+
+    def of(self, settings: Settings) -> float:
+        return (settings.lr, *settings.betas, settings.eps, settings.weight_decay)[_SETTINGS.index(self)]
+
+    def put(self, settings: Settings, value: float) -> Settings:
+        lr, beta1, beta2, eps, decay = (value if setting is self else setting.of(settings) for setting in Setting)
+        return Settings(lr, (beta1, beta2), eps, decay)
+
+
+_SETTINGS = list(Setting)
+
+
+class Gradient(StrEnum):
+    """How an element's gradient goes from step to step."""
+
+    RISING = "rising"
+    FALLING = "falling"
+    ALTERNATING = "alternating"
+    ZERO = "zero"
+    ZERO_AT_FIRST = "zero at first"
+    ZERO_AFTER_OTHERS = "zero after others"
+    TINY = "tiny"
+    HUGE = "huge"
+    NAN = "NaN"
+    INFINITE = "infinite"
+
+
+class Extent(StrEnum):
+    """Which elements have the tensor's kind of gradient. That of the others rises."""
+
+    WHOLE = "whole"
+    SOME = "some"
+    MOST_ROWS = "most rows"
+
+
+class Theta(StrEnum):
+    """What the caller hands over as the parameter."""
+
+    FED_BACK = "fed back"
+    CHANGED = "changed"
+    ZERO = "zero"
+    NAN_IN_PART = "NaN in part"
+    CHANGED_IN_PART = "changed in part"
+    OTHER_AT_CONSTRUCTION = "other at construction"
+
+
+class Memory(StrEnum):
+    """Where a step's arrays come from."""
+
+    FRESH = "fresh"
+    SAME_PARAMETER = "same parameter"  # the caller writes into the last result, and hands that over
+    SAME_GRADIENT = "same gradient"  # the caller overwrites the gradient after the step, and uses it again
+    SHARED_GRADIENT = "shared gradient"  # the very array that the tensor before it gets
+
+
+class When(StrEnum):
+    """At which steps a tensor's arrays have their layouts. At the others they are contiguous."""
+
+    ALWAYS = "always"
+    AT_FIRST = "at first"
+    LATER = "later"
+
+    def includes(self, steps_taken: int) -> bool:
+        return self is When.ALWAYS or (steps_taken < 2 if self is When.AT_FIRST else steps_taken > 0)
+
+
+class Tensor(NamedTuple):
+    shape: Shape = PLAIN_SHAPE
+    gradient: Gradient = Gradient.RISING
+    extent: Extent = Extent.WHOLE
+    theta: Theta = Theta.FED_BACK
+    param_layout: Layout = Layout.CONTIGUOUS
+    grad_layout: Layout = Layout.CONTIGUOUS
+    strided: When = When.ALWAYS
+    memory: Memory = Memory.FRESH
+    absent: tuple[int, ...] = ()  # its group's steps, from 0, at which it has no gradient
+    lanes: tuple[int, ...] = ()  # for a reproducer: the oracle's elements that it repeats, in place of a mixture
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+class Group(NamedTuple):
+    tensors: tuple[Tensor, ...]
+    settings: Settings = ORDINARY
+    late: bool = False  # it waits for ADD_GROUPS, if the scenario has that event, and so do the groups after it
+
+
+class Action(StrEnum):
+    STEP = "step"
+    SET_LR = "set α"
+    JUMP = "jump"  # set m, v and t, before the first step
+    ADD_GROUPS = "add groups"
+    BYSTANDER = "bystander"  # another optimizer is built, and steps
+    SAVE = "save"
+    RESUME = "resume"  # load the last checkpoint into a new optimizer
+    RESUME_ELSEWHERE = "resume elsewhere"  # into one that was built with other settings
+    ROLL_BACK = "roll back"  # into the optimizer that has gone further
+
+
+LOADS = frozenset({Action.RESUME, Action.RESUME_ELSEWHERE, Action.ROLL_BACK})
+
+
+class Event(NamedTuple):
+    action: Action
+    value: float = 0.0  # α for SET_LR, and t for JUMP
+
+
+STEP, ADD_GROUPS, BYSTANDER = Event(Action.STEP), Event(Action.ADD_GROUPS), Event(Action.BYSTANDER)
+SAVE, RESUME, ROLL_BACK = Event(Action.SAVE), Event(Action.RESUME), Event(Action.ROLL_BACK)
+RESUME_ELSEWHERE = Event(Action.RESUME_ELSEWHERE)
+
+
+class Scenario(NamedTuple):
+    groups: tuple[Group, ...] = (Group((Tensor(),)),)
+    events: tuple[Event, ...] = (STEP,) * 4
+    magnitude: int = 0  # all gradients are multiplied by this power of two
+    # What is judged beside θ and the guard values.
+    judges_state: bool = True
+    judges_gradients: bool = True
+    judges_absent: bool = True  # a tensor that has gone without a gradient
+    judges_bits: bool = True  # a step that is taken again after a load
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [tensor for group in self.groups for tensor in group.tensors]
+
+    def with_tensors(self, tensors: Iterable[Tensor | None]) -> "Scenario":
+        """Each tensor replaced, or left out for None. A group that has none left goes too."""
+        replacements = iter(tensors)
+        groups = [
+            group._replace(tensors=tuple(filter(None, [next(replacements) for _ in group.tensors])))
+            for group in self.groups
+        ]
+        return self._replace(groups=tuple(group for group in groups if group.tensors))
+
+    def keeping(self, positions: Iterable[int]) -> "Scenario":
+        kept = set(positions)
+        return self.with_tensors(tensor if i in kept else None for i, tensor in enumerate(self.tensors))
+
+    def with_settings(self, change: Callable[[Settings], Settings]) -> "Scenario":
+        return self._replace(groups=tuple(group._replace(settings=change(group.settings)) for group in self.groups))
+
+    def without(self, *actions: Action) -> "Scenario":
+        return self._replace(events=tuple(event for event in self.events if event.action not in actions))
+
+    @property
+    def early_groups(self) -> int:
+        """How many groups there are from the start."""
+        waiting = (number for number, group in enumerate(self.groups) if number and group.late)
+        return next(waiting, len(self.groups)) if ADD_GROUPS in self.events else len(self.groups)
+
+
+def of_tensors(*tensors: Tensor, decay: float = 0.0, steps: int = 4) -> Scenario:
+    return Scenario((Group(tensors, ORDINARY._replace(weight_decay=decay)),), (STEP,) * steps)
+
+
+class GroupState(NamedTuple):
+    """What the events so far have made of a group."""
+
+    settings: Settings
+    steps: int = 0  # that were taken since it was added
+    start: int = 0  # its t before those
+    earlier_lrs: tuple[float, ...] = ()
+
+
+def unfold(scenario: Scenario) -> Iterator[tuple[Event, tuple[GroupState, ...]]]:
+    """Each event, with the groups that there are just after it."""
+    fresh = tuple(GroupState(group.settings) for group in scenario.groups)
+    groups = saved = fresh[: scenario.early_groups]
+    for event in scenario.events:
+        if event.action is Action.STEP:
+            groups = tuple(GroupState(g.settings, g.steps + 1, g.start, g.earlier_lrs) for g in groups)
+        elif event.action is Action.SET_LR:
+            groups = tuple(
+                g._replace(settings=g.settings._replace(lr=event.value), earlier_lrs=(*g.earlier_lrs, g.settings.lr))
+                for g in groups
+            )
+        elif event.action is Action.JUMP:
+            groups = tuple(group._replace(start=int(event.value)) for group in groups)
+        elif event.action is Action.ADD_GROUPS:
+            groups += fresh[len(groups) :]
+        elif event.action is Action.SAVE:
+            saved = groups
+        elif event.action in LOADS:
+            groups = saved
+        yield event, groups
+
+
+def is_playable(scenario: Scenario) -> bool:
+    """Whether the contract says what each event must do."""
+    if not scenario.groups or STEP not in scenario.events:
+        return False
+    before: tuple[GroupState, ...] = ()
+    saved = before
+    for number, (event, states) in enumerate(unfold(scenario)):
+        if (event.action in LOADS and not 0 < len(saved) == len(before)) or (event.action is Action.JUMP and number):
+            return False
+        rescheduled = event == ROLL_BACK and before[0].earlier_lrs != saved[0].earlier_lrs
+        if rescheduled and len({state.settings.lr for state in saved}) > 1:
+            return False  # set_lr could not bring them all back
+        before, saved = states, states if event == SAVE else saved
+        pairs = zip(scenario.groups, states, strict=False)
+        if event == STEP and all(state.steps - 1 in tensor.absent for g, state in pairs for tensor in g.tensors):
+            return False  # some frameworks refuse a step without any gradient
+    return True

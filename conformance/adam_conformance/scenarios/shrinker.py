@@ -1,0 +1,76 @@
+"""Take things away from a failing scenario while it still fails. What is left is the place of the cause."""
+
+from collections.abc import Iterator
+
+from adam_conformance.judge import Failure, Hang, Mismatch
+from adam_conformance.scenarios.conditions import CONDITIONS, Condition
+from adam_conformance.scenarios.interpreter import Interpreter
+from adam_conformance.scenarios.model import DECAY, ORDINARY, Scenario, Setting, Tensor, is_playable
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.shapes import PLAIN_SHAPE
+
+# The limit is on work, so that a busy machine gives the same answer.
+MOST_PLAYS, MOST_COMPILED_PLAYS = 700, 120
+FILLER = Tensor((2,))
+
+
+class ShrunkFailure(Failure):
+    """A failure with the smallest scenario that was found to have one."""
+
+    def __init__(self, scenario: Scenario, failure: Failure, minimal: bool) -> None:
+        super().__init__(str(failure))
+        self.scenario, self.failure, self.evidence = scenario, failure, failure.evidence
+        self.minimal = minimal  # each condition was taken away in a run, and that run passed
+        self.conditions: list[Condition] = [condition for condition in CONDITIONS if condition.is_in(scenario)]
+
+    @property
+    def owner(self) -> Owner:
+        return max((c.owner for c in self.conditions), key=lambda owner: owner.rank, default=Owner.PLAIN)
+
+
+def _smaller(scenario: Scenario, failure: Failure) -> Iterator[Scenario]:
+    """The boldest first."""
+    tensors, events = scenario.tensors, scenario.events
+    everything = range(len(tensors))
+    if isinstance(failure, Mismatch) and (wrong := failure.element.tensor) < len(tensors):
+        yield scenario.keeping([wrong])
+        yield scenario.keeping(range(wrong + 1))
+        if len(tensors) > 4:
+            yield scenario.with_tensors(t if i == wrong or not t.size else FILLER for i, t in enumerate(tensors))
+    length = len(tensors) // 2
+    while length > 1:
+        yield from (
+            scenario.keeping(i for i in everything if not 0 <= i - start < length) for start in everything[::length]
+        )
+        length //= 2
+    for condition in reversed(CONDITIONS):
+        yield from condition.undo(scenario)
+    yield from (scenario._replace(events=events[:count]) for count in range(1, len(events)))
+    yield from (scenario._replace(events=events[:i] + events[i + 1 :]) for i in range(len(events)))
+    yield from (scenario.keeping(i for i in everything if i != dropped) for dropped in reversed(everything))
+    yield scenario.with_tensors(tensor._replace(shape=PLAIN_SHAPE) for tensor in tensors)
+    for i, tensor in enumerate(tensors if len(tensors) <= 4 else ()):
+        plainer = (Tensor(tensor.shape), tensor._replace(shape=PLAIN_SHAPE))
+        yield from (scenario.with_tensors([*tensors[:i], plain, *tensors[i + 1 :]]) for plain in plainer)
+    for setting in Setting:  # but zeros are conditions
+        usual = setting.of(ORDINARY) or DECAY
+        yield scenario.with_settings(lambda s: setting.put(s, setting.of(s) and usual))  # noqa: B023 (called at once)
+    yield scenario._replace(magnitude=0)
+
+
+def shrink(interpreter: Interpreter, scenario: Scenario, failure: Failure) -> ShrunkFailure:
+    tried = {scenario}
+    most = MOST_COMPILED_PLAYS if interpreter.subject.samples_shapes else MOST_PLAYS
+    while not isinstance(failure, Hang):
+        for candidate in _smaller(scenario, failure):
+            if candidate in tried or not is_playable(candidate):
+                continue
+            if len(tried) > most:
+                return ShrunkFailure(scenario, failure, minimal=False)
+            tried.add(candidate)
+            if found := interpreter.failure(candidate):
+                scenario, failure = candidate, found
+                break
+        else:
+            return ShrunkFailure(scenario, failure, minimal=True)
+    return ShrunkFailure(scenario, failure, minimal=False)

@@ -35,6 +35,11 @@ def rounding(*formats: Format) -> Rounding:
     )
 
 
+def widened(operations: Rounding) -> Rounding:
+    """The rounding of those operations that are never done in 16 bits."""
+    return operations if operations.unit <= FLOAT32.unit else rounding(FLOAT32)
+
+
 @dataclass(frozen=True)
 class Precision:
     params: Format

@@ -33,7 +33,10 @@ class Outcome(NamedTuple):
 
     def bound(self, quantity: str) -> Any:
         error = self.errors.returned if quantity == "params" else getattr(self.errors, quantity)
-        return (error.stored if isinstance(error, bounds.MomentError) else error) * self.slack
+        error = error.stored if isinstance(error, bounds.MomentError) else error
+        if quantity in ("v", "v_max"):
+            error = bounds.shown_square(error, FAST.array(self.value(quantity)), self.precision)
+        return error * self.slack
 
     def conclusive(self, bound: Array) -> Any:
         """Which parameters are pinned down, given `bound("params")`."""

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adam_oracle.equations import Average, Coefficients, Step
-from adam_oracle.error_model.margins import Margins, MomentMargins, Recurrence, margins
-from adam_oracle.precision import Precision
+from adam_oracle.error_model.margins import Margins, MomentMargins, Recurrence, margins, showing
+from adam_oracle.precision import Precision, widened
 
 # Covers the float64 evaluation of the bound itself.
 SLACK = 1 + 2.0**-20
@@ -18,7 +18,7 @@ _MOST_ROUNDINGS_AT_REST = 32
 
 
 class MomentError(NamedTuple):
-    stored: Any  # of m or v, where that is what is kept
+    stored: Any  # of m or v, where that or v's root is what is kept
     corrected: Any  # of m̂ or v̂, where that is kept instead; None where it is known not to be
 
 
@@ -41,6 +41,11 @@ def given(m: Any) -> Errors:
     return Errors(MomentError(0.0, None), MomentError(0.0, None), at_rest=m == 0)
 
 
+def shown_square(error: Any, size: Any, precision: Precision) -> Any:
+    """The error of v or its maximum as it is shown, which may be as the square of a stored root."""
+    return precision.coarsest.underflow + error + (size + error) * showing(precision)
+
+
 def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     """The errors after `step`, from those before it."""
     k, moments = step.coefficients, step.moments
@@ -59,11 +64,16 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
         square_error = gradient_error * (2 * gradient_size + gradient_error)
         at_rest &= old_size == 0
 
-    m = _moment(margin.first, errors.m, np.abs(step.old_state.m), gradient_size, gradient_error)
+    old_m_size = np.abs(step.old_state.m)
+    m = _moment(margin.first, errors.m, old_m_size, gradient_size, gradient_error)
     v = _moment(margin.second, errors.v, step.old_state.v, moments.square, square_error)
     # An overflow stays in the state for good.
     numerator_size = np.abs(step.numerator)
     in_range = (moments.square < limit) & (step.radicand < limit) & (numerator_size < limit)
+    if errors.m.corrected is None:  # the state may have been given, and so never checked
+        in_range &= (old_m_size < limit) & (step.old_state.v < limit)
+    if "l2" in k.dialect:  # even at λ = 0, since 0·NaN is NaN
+        in_range &= errors.returned + old_size < limit / (1 + k.l2)
     if not in_range.all():
         m, v = (MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v))
 
@@ -75,22 +85,50 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
 
     update_size = np.abs(step.update)
     update_error = _update(step, margin, numerator_size, numerator_error, radicand_error, update_size, precision)
-    if k.settings.eps * k.second.correction > precision.scalar.smallest_normal and at_rest.any():
+    if at_rest.any() and _eps_can_divide(k, margin, precision):
         defined = numerator_error + radicand_error < np.inf
         update_error = np.where(at_rest & defined, 0.0, update_error)  # 0/ε is 0, however ε is rounded
     if not _scalars_fit(k, precision):
         update_error = np.full_like(update_error, np.inf)
 
     params_error, returned = _params(step, margin, errors.params, old_size, update_size, update_error, precision)
-    fits = np.maximum(old_size, update_size) < limit / (1 + k.settings.weight_decay + abs(k.decay))
+    fits = _params_fit(k, errors.params + old_size, update_size + update_error, precision)
     returned = _only_where(fits, returned)
-    return Errors(m, v, v_max_error, params_error if precision.owns_params else returned, returned, at_rest)
+    params_error = _only_where(fits, params_error) if precision.owns_params else returned
+    return Errors(m, v, v_max_error, params_error, returned, at_rest)
 
 
 def _scalars_fit(k: Coefficients, precision: Precision) -> bool:
     limit = precision.quotient.largest / 4
     return bool(
-        k.eps < limit**0.5 and max(1, abs(k.lr)) < limit * k.first.correction and limit * k.second.correction > 1
+        2 * k.eps < limit**0.5 and max(1, abs(k.lr)) < limit * k.first.correction and limit * k.second.correction > 1
+    )
+
+
+def _params_fit(k: Coefficients, params: Any, update: Any, precision: Precision) -> Any:
+    """Where the decay and the last subtraction are in range, given the most that θ and the update can be."""
+    limit = precision.coarsest.largest / 4
+    room = limit / (1 + abs(k.lr) + k.settings.weight_decay + abs(k.decay))
+    fits = (params < (room if room > 1 else 0.0)) & (update < (room if "decay-after" in k.dialect else limit))
+    if k.decay and precision.weights.largest < precision.quotient.largest:
+        fits &= update <= limit * abs(k.lr)  # in α·(q + λ·θ), q itself meets θ
+    return fits
+
+
+def _least_corrections(k: Coefficients, margin: Margins) -> tuple[float, float]:
+    """The smallest that c₁ and √c₂ can come out."""
+    first, second = margin.first.correcting, margin.second.correcting
+    return k.first.correction / (1 + first), (k.second.correction / (1 + second)) ** 0.5
+
+
+def _eps_can_divide(k: Coefficients, margin: Margins, precision: Precision) -> bool:
+    """Whether every order has the range for 0/ε, in float32 or the wider type in use."""
+    first, root = _least_corrections(k, margin)
+    wide = widened(precision.quotient)
+    eps = k.eps**0.5 if "eps-in-root" in k.dialect else k.eps
+    return bool(
+        k.settings.eps * k.second.correction > wide.smallest_normal
+        and max(1, abs(k.lr)) < wide.largest / 4 * first * root * eps
     )
 
 
@@ -160,17 +198,14 @@ def _update(
     denominator_error = eps_error + root_error * (1 + margin.root) + step.root * margin.root
     lowest = step.denominator - denominator_error
 
-    lr, root_correction = abs(k.lr), k.second.correction**0.5
-    # What underflow takes from α·m is then divided by the corrections and the denominator.
-    lost_above = 2 * quotient.underflow / (k.first.correction * root_correction) if lr else 0.0
-    lost_outside = (4 * max(1, lr) / k.first.correction + numerator_size) * quotient.underflow if lr else 0.0
-    spread = (lost_above + numerator_error * lr + update_size * denominator_error) / lowest
-    error = lost_outside + spread * (1 + margin.outer) + update_size * margin.outer
-
-    limit = quotient.largest / 4
-    valid = lowest > 1 / (limit * root_correction)
-    valid &= np.maximum(numerator_size, np.abs(step.ratio)) < limit * root_correction / max(1, lr)
-    return _only_where(valid, error)
+    # No order of the factors gets further than the product of those above 1, which is max(1, α)·above/below.
+    lr, (least_first, least_root) = abs(k.lr), _least_corrections(k, margin)
+    above = np.maximum(numerator_size + numerator_error, 1 / least_first if least_first else np.inf)
+    below = np.minimum(lowest * least_root, 1.0)
+    lost = above / below * (4 * quotient.underflow * max(1, lr)) if lr else 0.0
+    spread = lost + (numerator_error * lr + update_size * denominator_error) / lowest
+    error = spread * (1 + margin.outer) + update_size * margin.outer
+    return _only_where(above < below * (quotient.largest / 4 / max(1, lr)), error)
 
 
 def _params(

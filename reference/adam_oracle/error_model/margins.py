@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from adam_oracle.equations import Average, Coefficients
 from adam_oracle.formats import Format
-from adam_oracle.precision import Precision, Rounding, rounding
+from adam_oracle.precision import Precision, Rounding, rounding, widened
 
 
 class Accuracy(NamedTuple):
@@ -19,14 +19,16 @@ class Accuracy(NamedTuple):
 
     divide: float
     sqrt: float
-    power_ulps: float  # pow and exp, in units in the last place of the result
     log: float  # relative
     log_absolute: float
 
 
-IEEE = Accuracy(divide=1, sqrt=1, power_ulps=3, log=8, log_absolute=0)
-# The CUDA C Programming Guide counts ulps from the correctly rounded result: n of them are (2n+1)·u.
-APPROXIMATE = Accuracy(divide=5, sqrt=7, power_ulps=4.5, log=10.5, log_absolute=2 ** (24 - 21.41))
+IEEE = Accuracy(divide=1, sqrt=1, log=8, log_absolute=0)
+# The CUDA C Programming Guide counts ulps from the correctly rounded result: n of them are n + 1/2, or (2n+1)·u.
+APPROXIMATE = Accuracy(divide=5, sqrt=7, log=10.5, log_absolute=2 ** (24 - 21.41))
+# Its ordinary powf and hypotf, which need no declaration.
+_POWER_ULPS = 4.5
+_HYPOT = 7
 
 
 class Recurrence(NamedTuple):
@@ -40,7 +42,7 @@ class Recurrence(NamedTuple):
 
 
 class MomentMargins(NamedTuple):
-    stored: Recurrence  # m or v itself is kept
+    stored: Recurrence  # m or v itself is kept, or v's root
     corrected: Recurrence | None  # m̂ or v̂ is kept instead
     correction: float  # the logarithmic error of 1-β^t
     correcting: float  # the relative error of dividing by it
@@ -62,6 +64,11 @@ class Margins(NamedTuple):
 
 def _grow(logarithm: float) -> float:
     return math.expm1(logarithm) if logarithm < 700 else math.inf
+
+
+def _rounded(value: float, offset: float, logarithm: float) -> float:
+    """Moments: P, the error of a value that is off by `offset` and then rounded."""
+    return offset + (value + offset) * _grow(logarithm)
 
 
 def _shrink(relative: float) -> float:
@@ -103,6 +110,66 @@ def _storing(operations: Rounding, target: Format, precision: Precision) -> floa
     return target.unit if target.unit > operations.unit else 0.0
 
 
+def _inexact(units: float, operations: Rounding) -> float:
+    """An operation's own error beyond a rounding, then the rounding."""
+    return (units - 1) * widened(operations).unit + operations.unit
+
+
+class _Moment:
+    """Moments, as far as the step's number does not matter. `degree` is 1 for m and 2 for v."""
+
+    def __init__(self, precision: Precision, accuracy: Accuracy, format: Format, degree: int) -> None:
+        self.scalar, self.accuracy, self.degree = precision.scalar, accuracy, degree
+        self.own = precision.operations(format)
+        self.incoming = precision.operations(format, precision.grads)
+        self.storing = _storing(self.own, format, precision)
+        self.underflow = max(self.incoming.underflow, format.underflow, precision.grads.underflow)
+        self.passing = _converting(format, self.own) + self.storing  # into the operations, and out again
+        self.entering = degree * _converting(precision.grads, self.incoming) + self.storing
+        self.leaving = _converting(format, precision.quotient)
+        self.hypot = _inexact(_HYPOT, self.own)
+
+    def of_state(self, keep: float, offset: float) -> float:
+        """A₁."""
+        u = self.own.unit
+        return _rounded(keep, offset * (1 + u) ** 3 + _grow(2 * u) * (1 + u), self.passing)
+
+    def of_input(self, weight: float, offset: float, roundings: int = 3) -> float:
+        """B₁, and B₂ with one rounding."""
+        return _rounded(weight, offset, (roundings + self.degree - 1) * self.incoming.unit + self.entering)
+
+    def recurrence(self, keep: float, of_state: float, weight: float, of_input: float) -> Recurrence:
+        lost = self.underflow * (7 + (self.incoming.smallest_normal / weight if self.degree == 2 else 0))
+        return Recurrence(keep + of_state, of_state, of_input, weight + of_input, lost)
+
+    def coefficient_root(self, operations: Rounding) -> float:
+        """The root stored: √β or √(1-β) as it is formed and applied, with its product."""
+        return self.accuracy.sqrt * self.scalar.unit + _converting(self.scalar, operations) + operations.unit
+
+
+@lru_cache(maxsize=1024)
+def _stored(moment: _Moment, beta: float, weight: float) -> Recurrence:
+    """Moments: the largest A and B of the forms that store m, v or v's root."""
+    own, incoming, scalar = moment.own, moment.incoming, moment.scalar
+    of_state = moment.of_state(beta, max(_weight_offsets(beta, scalar, own.formats)))
+    of_input = moment.of_input(weight, _weight_offsets(beta, scalar, incoming.formats)[1])
+
+    wide = widened(own)
+    keep_offset, weight_offset = _weight_offsets(beta, scalar, wide.formats)
+    cancelling = _rounded(beta, keep_offset, 2 * wide.unit)  # in x + β·(s-x)
+    of_state = max(of_state, _rounded(beta, cancelling, own.unit + moment.passing))
+    of_input = max(of_input, moment.of_input(weight, cancelling, roundings=1))
+
+    if moment.degree == 2:
+        squaring = 2 * _inexact(moment.accuracy.sqrt, own) + own.unit + moment.passing
+        by_hypot = 2 * (moment.coefficient_root(own) + moment.hypot + moment.passing)
+        of_state = max(_rounded(beta, of_state, squaring), _rounded(beta, keep_offset, by_hypot))
+        of_input = max(
+            of_input, _rounded(weight, weight_offset, 2 * moment.coefficient_root(incoming) + moment.entering)
+        )
+    return moment.recurrence(beta, of_state, weight, of_input)
+
+
 class _Model:
     def __init__(self, precision: Precision) -> None:
         self.precision = precision
@@ -110,12 +177,12 @@ class _Model:
         self.accuracy = APPROXIMATE if precision.approximate else IEEE
         self.quotient = precision.quotient
         self.unit = self.quotient.unit
-        self.divide = self._inexact(self.accuracy.divide)
-        self.sqrt = self._inexact(self.accuracy.sqrt)
-
-    def _inexact(self, units: float) -> float:
-        """An operation of the quotient: its own error beyond a rounding, then the rounding."""
-        return (units - 1) * self.scalar.unit + self.unit
+        self.divide = _inexact(self.accuracy.divide, self.quotient)
+        self.sqrt = _inexact(self.accuracy.sqrt, self.quotient)
+        self.m = _Moment(precision, self.accuracy, precision.m, degree=1)
+        self.v = v = _Moment(precision, self.accuracy, precision.v, degree=2)
+        self.root_of_v = max(self.sqrt, v.hypot + v.storing + v.leaving)
+        self.showing = _grow(2 * (v.hypot + v.storing) + v.own.unit + v.passing)
 
     def relative(self, value: float, operations: Rounding) -> float:
         return _offset(value, self.scalar, operations.formats) / value if value else 0.0
@@ -132,8 +199,8 @@ class _Model:
         highest = math.exp(min(exponent + drift, 0.0))
         if highest == 1:
             return math.inf
-        ulp = math.ldexp(u, math.frexp(highest)[1]) if highest else 0.0
-        power_error = -highest * math.expm1(-drift) + accuracy.power_ulps * ulp + self.scalar.underflow
+        ulp = math.ldexp(u, math.frexp(highest * (1 + 2 * _POWER_ULPS * u))[1]) if highest else 0.0
+        power_error = -highest * math.expm1(-drift) + _POWER_ULPS * ulp + self.scalar.underflow
         correction = -math.expm1(exponent)
         subtraction = min(u * (correction + power_error), math.exp(exponent) + power_error)
         return _shrink((power_error + subtraction) / correction)
@@ -144,28 +211,12 @@ class _Model:
             return error
         return error + _shrink(self.unit + self.quotient.underflow / correction)
 
-    def moment(self, average: Average, k: Coefficients, format: Format, degree: int) -> MomentMargins:
-        """Moments. `degree` is 1 for m and 2 for v."""
-        precision, beta = self.precision, average.beta
-        own, incoming = precision.operations(format), precision.operations(format, precision.grads)
-        storing = _storing(own, format, precision)
-        underflow = max(incoming.underflow, format.underflow, precision.grads.underflow)
-
-        def recurrence(keep: float, keep_offset: float, weight: float, weight_offset: float) -> Recurrence:
-            u = own.unit
-            of_state = keep_offset * (1 + u) ** 3 + _grow(2 * u) * (1 + u)
-            of_state += (keep + of_state) * _grow(_converting(format, own) + storing)
-            roundings = (2 + degree) * incoming.unit + degree * _converting(precision.grads, incoming)
-            of_input = weight_offset + (weight + weight_offset) * _grow(roundings + storing)
-            lost = underflow * (7 + (incoming.smallest_normal / weight if degree == 2 else 0))
-            return Recurrence(keep + of_state, of_state, of_input, weight + of_input, lost)
-
-        keep_offset = max(_weight_offsets(beta, self.scalar, own.formats))
-        weight_offset = _weight_offsets(beta, self.scalar, incoming.formats)[1]
-        stored = recurrence(beta, keep_offset, average.weight, weight_offset)
-        converting = _converting(format, self.quotient)
+    def moment(self, moment: _Moment, average: Average, k: Coefficients) -> MomentMargins:
+        """Moments, with the corrected moment stored and the bias correction."""
+        beta, incoming = average.beta, moment.incoming
+        stored = _stored(moment, beta, average.weight)
         if "no-bias-correction" in k.dialect:
-            return MomentMargins(stored, None, 0.0, _grow(converting), storing)
+            return MomentMargins(stored, None, 0.0, _grow(moment.leaving), moment.storing)
 
         formed = self.correction(beta, k.t)
         u, weight = self.scalar.unit, min((1 - beta) / -math.expm1(k.t * math.log(beta)), 1) if beta else 1
@@ -173,14 +224,15 @@ class _Model:
         offset = weight * _grow(formed + dividing) + (1 - weight) * _grow((self.accuracy.divide + 2) * u)
         narrowing = incoming.unit if incoming.unit > u else 0.0
         offset += (weight + offset) * narrowing + incoming.underflow
-        corrected = recurrence(1 - weight, offset + (1 - weight + offset) * own.unit, weight, offset)
+        of_state = moment.of_state(1 - weight, offset + (1 - weight + offset) * moment.own.unit)
+        corrected = moment.recurrence(1 - weight, of_state, weight, moment.of_input(weight, offset))
         # |m̂| of the step before is |m|/(1-β^(t-1)).
         previous = -math.expm1((k.t - 1) * math.log(beta)) if beta and k.t > 1 else 1
         corrected = corrected._replace(of_state=corrected.of_state / previous)
 
         correction = self.applied(formed, average.correction)
-        correcting = _grow(correction + self.divide + self.unit + converting)
-        return MomentMargins(stored, corrected, correction, correcting, storing)
+        correcting = _grow(correction + self.divide + self.unit + moment.leaving)
+        return MomentMargins(stored, corrected, correction, correcting, moment.storing)
 
     def ahead(self, k: Coefficients, correction: float) -> tuple[float, float]:
         """Dialects: Nesterov's β·m/(1-β^(t+1)) and (1-β)·g/(1-β^t)."""
@@ -211,9 +263,8 @@ class _Model:
         if not k.lr:
             return 0.0
         products = (3 if "eps-in-root" in k.dialect else 4) * self.unit
-        step_size_lost = 2 * self.quotient.underflow / abs(k.lr) / k.second.correction**0.5
         lr = self.relative(k.settings.lr, self.quotient)
-        return _grow(math.log1p(lr) + math.log1p(step_size_lost) + products + self.divide)
+        return _grow(math.log1p(lr) + products + self.divide)
 
     def decay(self, k: Coefficients, compensating: float) -> float:
         """Decay: the absolute error of 1-α·λ, with the roundings of applying it."""
@@ -227,12 +278,19 @@ class _Model:
         return float(of_rate + (max(1, abs(1 - k.decay)) + of_rate) * _grow(2 * weights.unit + forming))
 
 
+_model = lru_cache(maxsize=256)(_Model)
+
+
+def showing(precision: Precision) -> float:
+    """The root stored: the relative error of showing v as its square."""
+    return _model(precision).showing
+
+
 @lru_cache(maxsize=4096)
 def margins(k: Coefficients, precision: Precision) -> Margins:
     """The margins of one step, from its coefficients as floats."""
-    model = _Model(precision)
-    first = model.moment(k.first, k, precision.m, degree=1)
-    second = model.moment(k.second, k, precision.v, degree=2)
+    model = _model(precision)
+    first, second = model.moment(model.m, k.first, k), model.moment(model.v, k.second, k)
     coupled = precision.operations(precision.params, precision.grads)
     compensating = 3 * precision.params.unit if precision.compensated else 0.0
     weights = precision.weights
@@ -242,7 +300,7 @@ def margins(k: Coefficients, precision: Precision) -> Margins:
         l2=_grow(model.relative(k.settings.weight_decay, coupled) + 2 * coupled.unit) if k.l2 else 0.0,
         ahead=model.ahead(k, first.correction) if "nesterov" in k.dialect else (0.0, 0.0),
         # Half of the reciprocal and the product is already in v̂'s error.
-        root=_grow(2 * model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
+        root=_grow(model.root_of_v + model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
         eps=model.eps(k, second.correction),
         outer=model.outer(k),
         decay=model.decay(k, compensating),

@@ -31,7 +31,8 @@ class Format:
 
     @cached_property
     def largest(self) -> float:
-        return math.ldexp(2 - 2 * self.unit, self.max_exponent)
+        # Compensated float64 has more digits than a float, in which this would round to infinity.
+        return math.ldexp(2 - 2 * max(self.unit, 2.0**-53), self.max_exponent)
 
     @cached_property
     def underflow(self) -> float:

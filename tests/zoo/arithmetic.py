@@ -4,6 +4,14 @@ import ml_dtypes
 import numpy as np
 
 
+def stepped(x, ulps):
+    """The number that many places above a positive `x`, or below it. Zero, infinity and NaN stay as they are."""
+    x = np.asarray(x)
+    bits = x.view(f"i{x.itemsize}")
+    moved = np.asarray(np.maximum(bits + np.asarray(ulps, bits.dtype), 0)).view(x.dtype)
+    return np.where((x > 0) & np.isfinite(x), moved, x)
+
+
 class Arithmetic:
     """Rounds scalar operands to the tensor's type before it uses them."""
 
@@ -33,6 +41,13 @@ class Arithmetic:
     def sqrt(self, a):
         return self.compute(np.sqrt, a)
 
+    def hypot(self, a, b):
+        return self.compute(np.hypot, a, b)
+
+    def fma(self, a, b, c):
+        a, b, c = (self.round(x).astype(self.wide) for x in (a, b, c))
+        return self.round(a * b + c)
+
     def mul_add(self, a, b, c):
         return self.add(self.mul(a, b), c)
 
@@ -41,8 +56,15 @@ class Fused(Arithmetic):
     """Does not round the product of a multiply-add."""
 
     def mul_add(self, a, b, c):
-        a, b, c = (self.round(x).astype(self.wide) for x in (a, b, c))
-        return self.round(a * b + c)
+        return self.fma(a, b, c)
+
+
+class CoarseHypot(Arithmetic):
+    """As far off as CUDA documents its hypotf, up or down by the result's own last bit."""
+
+    def hypot(self, a, b):
+        result = super().hypot(a, b)
+        return stepped(result, np.where(result.view(f"i{result.itemsize}") % 2, 3, -3))
 
 
 class ExactScalars(Arithmetic):

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 
-from .arithmetic import Arithmetic, ExactScalars, Flushing, Fused, FusedFlushing
-from .base import Adam, through
+from .arithmetic import Arithmetic, CoarseHypot, ExactScalars, Flushing, Fused, FusedFlushing, stepped
+from .base import Adam, FullAdam, through
 from .registry import correct
+
+WIDE = ("float32", "float64")
 
 
 def narrow(s, x):
@@ -94,6 +96,26 @@ class FusedLerp(Lerp):
 
 
 @correct
+class Mix(Textbook):
+    """Moments as x + beta * (s - x), as in shaders. In bfloat16 that would make v zero."""
+
+    dtypes = WIDE
+
+    def average(self, s, beta, old, x):
+        return s.op.mul_add(beta, s.op.sub(old, x), x)
+
+
+@correct
+class NestedFma(Textbook):
+    """Moments as fma(beta, s, fma(-beta, x, x)), as in fused CUDA torch. It takes 1 - beta from the rounded beta."""
+
+    dtypes = WIDE
+
+    def average(self, s, beta, old, x):
+        return s.op.fma(beta, old, s.op.fma(-beta, x, x))
+
+
+@correct
 class StoredHats(Lerp):
     """Keeps m-hat and v-hat, averaged with weight (1 - beta) / (1 - beta^t)."""
 
@@ -144,6 +166,23 @@ class PowerByExpLog(RoundedBetas):
 
 
 @correct
+class PowerTooHigh(RoundedBetas):
+    """beta^t as far above the correctly rounded power as CUDA documents its powf."""
+
+    ulps = 4
+
+    def power(self, s, beta):
+        return float(stepped(s.work_dtype.type(beta**s.t), self.ulps))
+
+
+@correct
+class PowerTooLow(PowerTooHigh):
+    """And as far below it."""
+
+    ulps = -4
+
+
+@correct
 class RunningProduct(RoundedCorrections):
     """beta^t by one rounded multiplication a step."""
 
@@ -178,6 +217,34 @@ class RootBeforeCorrection(Textbook):
 
     def update(self, s, m, v):
         return s.op.mul(s.lr / self.correction(s, s.beta1), s.op.div(m, self.denominator(s, v)))
+
+
+@correct
+class StepSizeOverDenominator(Textbook):
+    """(lr / (1 - beta1^t)) / denominator, then times m: that quotient can overflow where the update does not."""
+
+    def update(self, s, m, v):
+        return s.op.mul(s.op.div(s.lr / self.correction(s, s.beta1), self.denominator(s, v)), m)
+
+
+@correct
+class StoredRoot(Textbook):
+    """Keeps sqrt(v), and squares it to average it."""
+
+    def second_moment(self, s, root, g):
+        return s.op.sqrt(super().second_moment(s, s.op.mul(root, root), g))
+
+    def denominator(self, s, root):
+        return s.op.add(s.op.div(root, np.sqrt(self.correction(s, s.beta2))), s.eps)
+
+
+@correct
+class StoredRootByHypot(StoredRoot):
+    """Keeps sqrt(v), and never forms a square."""
+
+    def second_moment(self, s, root, g):
+        keep, weight = (narrow(s, math.sqrt(narrow(s, x))) for x in (s.beta2, self.weight(s, s.beta2)))
+        return s.op.hypot(s.op.mul(keep, root), s.op.mul(weight, g))
 
 
 @correct
@@ -276,3 +343,45 @@ class GraphCompiled(DecayInBracket, Reciprocals, RunningProduct, WeightBeforeSqu
     """The remaining freedoms at once, flushed but not fused."""
 
     arithmetic = Flushing
+
+
+class ShowsRoot(FullAdam):
+    """get_state and set_state for a form that keeps sqrt(v)."""
+
+    def get_state(self):
+        return super().get_state() | {"v": [s.op.mul(s.v, s.v) for s in self.slots]}
+
+    def set_state(self, state):
+        super().set_state(state | {"v": [s.op.sqrt(v) for s, v in zip(self.slots, state["v"], strict=True)]})
+
+
+@correct
+class MixShown(FullAdam, Mix):
+    """The shader's form, with access to its state."""
+
+
+@correct
+class NestedFmaShown(FullAdam, NestedFma):
+    """Fused torch's form, with access to its state."""
+
+
+@correct
+class StoredRootShown(ShowsRoot, StoredRoot):
+    """Shows the square of its root."""
+
+
+@correct
+class StoredRootByHypotShown(ShowsRoot, StoredRootByHypot):
+    """The same, with hypot."""
+
+
+@correct
+class StoredRootOfMixShown(ShowsRoot, StoredRoot, Mix):
+    """Both freedoms of the moments at once."""
+
+
+@correct
+class OrdinaryCudaKernel(StoredRootByHypotShown, PowerTooHigh, NestedFma):
+    """powf and hypotf at the ends of their documented errors."""
+
+    arithmetic = CoarseHypot

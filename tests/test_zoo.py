@@ -59,5 +59,6 @@ def test_broken_in_bfloat16(name):
 @pytest.mark.parametrize("name", CORRECT)
 def test_correct(name):
     skipped = () if name in LONG_LIVED else SLOW_CHECKS[:1]
-    report = check_without(CORRECT[name], skipped, dtypes=["float32", "float64", "bfloat16"])
+    dtypes = getattr(CORRECT[name], "dtypes", ["float32", "float64", "bfloat16"])
+    report = check_without(CORRECT[name], skipped, dtypes=dtypes)
     assert failed(report) == []

@@ -172,6 +172,9 @@ def _radicand(step: Step, margin: Margins, v: MomentError, v_max: Any, precision
     if "amsgrad" in k.dialect:
         v_max = np.maximum(v_max, v.stored)
         v = MomentError(v_max, None)
+    if "eps-in-root" in k.dialect:  # a stored root is squared before ε is added
+        size = step.v_max if "amsgrad" in k.dialect else step.moments.v
+        v = v._replace(stored=shown_square(v.stored, size, precision))
     # The radicand is at least v̂, so it can stand for v̂'s size.
     error = _corrected(margin.second, k.second, v, step.radicand, precision)
     if "amsgrad-corrected" in k.dialect:
@@ -221,6 +224,7 @@ def _params(
     k, weights = step.coefficients, precision.weights
     if weights.unit > precision.params.unit:
         old_error = old_error + (old_size + old_error) * weights.unit
+    if weights.unit > min(precision.params.unit, precision.quotient.unit):
         update_error = update_error + (update_size + update_error) * weights.unit
     if margin.joining:
         update_error = update_error * (1 + margin.joining) + update_size * margin.joining

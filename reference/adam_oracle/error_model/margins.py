@@ -185,6 +185,8 @@ class _Model:
         self.showing = _grow(2 * (v.hypot + v.storing) + v.own.unit + v.passing)
 
     def relative(self, value: float, operations: Rounding) -> float:
+        if not math.isfinite(value):  # a setting that the diagnosis has narrowed, and that overflowed
+            return math.inf
         return _offset(value, self.scalar, operations.formats) / value if value else 0.0
 
     def correction(self, beta: float, t: int) -> float:
@@ -294,13 +296,14 @@ def margins(k: Coefficients, precision: Precision) -> Margins:
     coupled = precision.operations(precision.params, precision.grads)
     compensating = 3 * precision.params.unit if precision.compensated else 0.0
     weights = precision.weights
+    root_of_v = model.sqrt if "eps-in-root" in k.dialect else model.root_of_v
     return Margins(
         first=first,
         second=second,
         l2=_grow(model.relative(k.settings.weight_decay, coupled) + 2 * coupled.unit) if k.l2 else 0.0,
         ahead=model.ahead(k, first.correction) if "nesterov" in k.dialect else (0.0, 0.0),
         # Half of the reciprocal and the product is already in v̂'s error.
-        root=_grow(model.root_of_v + model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
+        root=_grow(root_of_v + model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
         eps=model.eps(k, second.correction),
         outer=model.outer(k),
         decay=model.decay(k, compensating),

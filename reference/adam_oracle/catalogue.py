@@ -178,7 +178,10 @@ def slow_betas(t: int, precision: Precision) -> tuple[float, float]:
     """Betas whose corrections still change at step t, as far as the precision can judge."""
     finest = 12 if precision.coarsest.largest <= FLOAT16.largest else precision.scalar.digits - 6
     # 16 bits need the steepest corrections, 1-β^t ≈ t·(1-β). In wider formats those would swell the bound.
-    power = min(t.bit_length() + (4 if precision.coarsest.unit >= FLOAT16.unit else -2), finest)
+    power = min(t.bit_length() + (4 if precision.coarsest.unit >= FLOAT16.unit else 0), finest)
+    if precision.coarsest.unit < FLOAT16.unit:
+        # x + β·(s-x) is off by 2u/(1-β). Where that would hide a stale correction, give up some of β^t for it.
+        power = min(power, max(t.bit_length() - 2, precision.scalar.digits - 9))
     return 1 - 2.0 ** (1 - power), 1 - 2.0**-power
 
 

@@ -24,10 +24,13 @@ ELEMENT_STEPS = 10**8
 
 def soundness() -> None:
     total, violations, worst = 0, 0, 0.0
+    precision = Precision.uniform(FLOAT32)
     for seed, adapter in enumerate(itertools.cycle(CORRECT.values())):
-        case = hostile_case(seed, FLOAT32, lanes=2000, steps=12)
-        for shares in shares_of_bound(adapter, case, Precision.uniform(FLOAT32), FAST):
-            total, violations = total + shares.size, violations + int(np.count_nonzero(~(shares <= 1)))
+        given_state = hasattr(adapter, "set_state") and seed // len(CORRECT) % 2
+        case = hostile_case(seed, precision, lanes=2000, steps=12, given_state=given_state)
+        for quantity, _, shares, _ in shares_of_bound(adapter, case, precision, FAST):
+            total += shares.size if quantity == "params" else 0  # a shown m and v are judged, but not counted again
+            violations += int(np.count_nonzero(~(shares <= 1)))
             worst = max(worst, shares.max(initial=0))
         if total >= ELEMENT_STEPS:
             print(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .arithmetic import stepped
 from .base import FullAdam
 
 F32 = np.float32
@@ -108,8 +109,8 @@ class DecayRoundedToNearest(Stochastic):
 def _off_by(ulps, values):
     """Each value moved by up to that many units in its last place, by its own bits: repeatable, like hardware."""
     values = np.asarray(values, F32)
-    shift = (values.view(np.uint32) // 8 % (2 * ulps + 1)).astype(F32) - ulps
-    return np.where(np.isfinite(values) & (values != 0), values + shift * np.spacing(values), values)
+    shift = (values.view(np.uint32) // 8 % (2 * ulps + 1)).astype(np.int32) - ulps
+    return np.copysign(stepped(np.abs(values), shift), values)
 
 
 class FastMath(FullAdam):

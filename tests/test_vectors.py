@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import jsonschema
 import numpy as np
@@ -9,14 +10,18 @@ from adam_conformance.cli import main
 from adam_oracle import Adam, vector_files
 from adam_oracle.catalogue import golden_cases
 from adam_oracle.clauses import MUST
+from adam_oracle.dialects import PLAIN
 from adam_oracle.errors import InputError
-from adam_oracle.formats import FORMATS
+from adam_oracle.formats import FLOAT16, FORMATS
 from adam_oracle.numbers import EXACT
 from adam_oracle.precision import Precision
+from adam_oracle.solve import solve
 from adam_oracle.vector_files import SHIPPED
 from zoo.dialects import speaking
 
 DTYPES = pytest.mark.parametrize("dtype", FORMATS)
+# Release 0.1.0's schema and two of its float16 cases, byte for byte, with a manifest in its form.
+RELEASED = Path(__file__).with_name("vectors-0.1.0")
 
 
 def read(path):
@@ -88,14 +93,101 @@ def test_an_export_holds_a_dialect_with_nothing_but_json(tmp_path):
     assert not all(passes(speaking([]), case) for case in fresh)
 
 
-def test_a_changed_byte_is_found_and_named(tmp_path, capsys):
-    folder = shutil.copytree(SHIPPED, tmp_path / "vectors")
-    path = folder / "float32.json"
-    path.write_bytes(path.read_bytes().replace(b"0.999", b"0.998", 1))
-    assert main(["vectors", "check", str(folder)]) == 1
-    assert "float32.json" in capsys.readouterr().err
-    with pytest.raises(InputError, match=r"float32\.json .* corrupt"):
-        vector_files.load("float32", folder)
+def test_the_files_of_the_first_release_stay_readable():
+    jsonschema.validate(read(RELEASED / "float16.json"), read(SHIPPED / "schema.json"))
+    fresh, started = vector_files.load("float16", RELEASED).values()
+    assert (fresh.case.id, started.case.start.t) == ("accuracy/memoryless", 254)
+    for vector in (fresh, started):
+        for name, now in solve(vector.case, PLAIN, Precision.uniform(FLOAT16)).expected.items():
+            assert np.array_equal(vector.expected[name].nearest, now.nearest)
+
+
+def replacing(name, old, new):
+    def change(folder):
+        content = (folder / name).read_bytes()
+        assert old in content
+        (folder / name).write_bytes(content.replace(old, new, 1))
+
+    return change
+
+
+def writing(name, content):
+    return lambda folder: (folder / name).write_bytes(content)
+
+
+def removing(name):
+    return lambda folder: (folder / name).unlink()
+
+
+def as_released(folder):
+    shutil.copytree(RELEASED, folder, dirs_exist_ok=True)
+
+
+def with_crlf(folder):
+    for path in folder.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+
+
+def exported(*options):
+    return lambda folder: main(["vectors", "export", str(folder), "--dtype=float16", *options])
+
+
+CHANGED_BYTE = replacing("float16.json", b"0.125", b"0.126")
+OTHER_VERSION = "Intact, but written by another version of adam-conformance: float16.json. Export again"
+LINE_ENDS = "Line ends converted to CRLF, as git does on Windows: schema.json, float16.json, manifest.json."
+CHANGES = {
+    "another version": ([as_released], [OTHER_VERSION]),
+    "another format": ([replacing("manifest.json", b": 1,", b": 2,")], ["Intact, but written by another version"]),
+    "a changed byte": ([CHANGED_BYTE], ["Damaged or edited: float16.json."]),
+    "another version, damaged": ([as_released, CHANGED_BYTE], ["Damaged or edited: float16.json."]),
+    "no file": ([removing("float16.json")], ["Missing: float16.json."]),
+    "no schema": ([removing("schema.json")], ["Missing: schema.json."]),
+    "no folder": ([shutil.rmtree], ["Missing: manifest.json, schema.json, float16.json."]),
+    "no manifest": ([removing("manifest.json")], ["Missing: manifest.json."]),
+    **{
+        f"a manifest of {content!r}": ([writing("manifest.json", content)], ["Damaged or edited: manifest.json."])
+        for content in (b"", b"[]", b"\xff\xfe\xfd", b'{"format_version": 1, "sha256": 3}')
+    },
+    "a wrong hash": (
+        [replacing("manifest.json", b'16.json": "', b'16.json": "0')],
+        ["Damaged or edited: manifest.json."],
+    ),
+    "another version, no manifest": (
+        [as_released, removing("manifest.json")],
+        ["Missing: manifest.json.", "Different, with no manifest to tell why: float16.json."],
+    ),
+    "line ends": ([with_crlf], [LINE_ENDS]),
+    "another version, line ends": ([as_released, with_crlf], [LINE_ENDS, OTHER_VERSION]),
+    "another dialect": ([exported("--dialect=l2")], ["Exported with other options: float16.json."]),
+    "another precision": ([exported("--precision=m=float32")], ["Exported with other options: float16.json."]),
+    "more dtypes": ([exported("--dtype=bfloat16")], ["Exported with other options: manifest.json."]),
+}
+
+
+@pytest.fixture(scope="module")
+def float16_files():
+    return vector_files.generate([Precision.uniform(FLOAT16)], PLAIN)
+
+
+@pytest.mark.parametrize(("changes", "said"), CHANGES.values(), ids=CHANGES)
+def test_check_says_what_is_wrong_and_export_mends_it(changes, said, float16_files, tmp_path, capsys, monkeypatch):
+    check, export = (["vectors", action, str(tmp_path), "--dtype=float16"] for action in ("check", "export"))
+    for name, content in float16_files.items():
+        (tmp_path / name).write_bytes(content)
+    for change in changes:
+        change(tmp_path)
+    monkeypatch.setattr(vector_files, "generate", lambda *args, **kwargs: float16_files)  # solved once for all
+    assert main(check) == 1
+    _, *lines = capsys.readouterr().err.splitlines()
+    assert [line.strip()[: len(start)] for line, start in zip(lines, said, strict=True)] == said
+    assert (main(export), main(check)) == (0, 0)
+
+
+def test_a_damaged_file_is_not_loaded(tmp_path):
+    as_released(tmp_path)
+    CHANGED_BYTE(tmp_path)
+    with pytest.raises(InputError, match=r"float16\.json .* corrupt"):
+        vector_files.load("float16", tmp_path)
 
 
 def test_export_overwrites_no_file_of_the_users(tmp_path, capsys):

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from adam_oracle import vector_files
@@ -11,7 +12,22 @@ from adam_oracle.errors import InputError
 from adam_oracle.files import write_whole
 from adam_oracle.formats import FORMATS, format_named
 from adam_oracle.precision import Precision
+from adam_oracle.vector_files import Mismatch
 from adam_oracle.words import split_words
+
+_MISMATCHES = {
+    Mismatch.MISSING: "Missing: {names}. {renew}, or restore from a copy.",
+    Mismatch.DAMAGED: "Damaged or edited: {names}. {renew}, or restore from a copy.",
+    Mismatch.UNVOUCHED: "Different, with no manifest to tell why: {names}. {renew}.",
+    Mismatch.LINE_ENDS: (
+        "Line ends converted to CRLF, as git does on Windows: {names}. "
+        "{renew}, and put `*.json -text` in a .gitattributes file in that folder."
+    ),
+    Mismatch.OTHER_OPTIONS: (
+        "Exported with other options: {names}. Pass the --dialect, --dtype and --precision of the export."
+    ),
+    Mismatch.OTHER_VERSION: "Intact, but written by another version of adam-conformance: {names}. {renew}.",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,18 +68,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _is_ours(folder: Path) -> bool:
+    """Either of two files tells, so that an export can mend the other."""
+    with suppress(OSError, ValueError):
+        vector_files.read_manifest(folder)
+        return True
+    schema = folder / vector_files.SCHEMA
+    return schema.is_file() and b"adam-conformance" in schema.read_bytes()
+
+
 def _refuse_to_overwrite(folder: Path, contents: dict[str, bytes]) -> None:
     """Names such as manifest.json are common, so replace them only in a folder that we wrote."""
-    schema = folder / vector_files.SCHEMA
-    ours = schema.is_file() and b"adam-conformance" in schema.read_bytes()
-    if not ours and (taken := [name for name in contents if (folder / name).exists()]):
+    if not _is_ours(folder) and (taken := [name for name in contents if (folder / name).exists()]):
         raise InputError(f"{folder / taken[0]} exists and is not from an earlier export; choose another folder")
 
 
 def _check(folder: Path, contents: dict[str, bytes]) -> int:
-    found = {name: (folder / name).read_bytes() for name in contents if (folder / name).is_file()}
-    if stale := [name for name, content in contents.items() if found.get(name) != content]:
-        print(f"missing, or not what the oracle gives, in {folder}: {', '.join(stale)}", file=sys.stderr)
-        return 1
-    print(f"all {len(contents)} files match the oracle")
-    return 0
+    found = list(vector_files.mismatches(folder, contents))
+    if not found:
+        print(f"all {len(contents)} files match the oracle")
+        return 0
+    renew = "Run `adam-conformance vectors generate`" if folder == vector_files.SHIPPED else "Export again"
+    print(f"adam-conformance: {folder} is not what this version's oracle gives.", file=sys.stderr)
+    for kind, message in _MISMATCHES.items():
+        if names := [name for name, mismatch in found if mismatch is kind]:
+            print(f"  {message.format(names=', '.join(names), renew=renew)}", file=sys.stderr)
+    return 1

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Context
+from enum import Enum, auto
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,29 @@ FORMAT_VERSION = 1
 DIGITS = 40
 SHIPPED = Path(str(files("adam_vectors")))
 MANIFEST, SCHEMA = "manifest.json", "schema.json"
+
+
+class Manifest(NamedTuple):
+    format_version: int
+    sha256: dict[str, str]  # by file name
+
+    def encoded(self) -> bytes:
+        return f"{json.dumps(self._asdict(), indent=2)}\n".encode()
+
+    def vouches_for(self, name: str, content: bytes) -> bool:
+        return self.sha256.get(name) == _hash(content)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Raises OSError where there is none, and ValueError where it is not one of ours."""
+    match json.loads((folder / MANIFEST).read_bytes()):
+        case {"format_version": int(version), "sha256": {"schema.json": str()} as hashes}:
+            return Manifest(version, hashes)
+    raise ValueError("it lacks a format version or the hashes")
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def generate(
@@ -44,18 +69,17 @@ def generate(
         cases = ",\n".join(_dump(_encode(vector)) for vector in vectors)
         contents[f"{name}.json"] = f'{_dump(header)[:-1]},"cases":[\n{cases}\n]}}\n'.encode()
         progress(f"{name}: {len(vectors)} cases, {sum(v.conclusive.size for v in vectors)} element-steps")
-    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
-    manifest = json.dumps({"format_version": FORMAT_VERSION, "sha256": hashes}, indent=2)
-    return contents | {MANIFEST: f"{manifest}\n".encode()}
+    manifest = Manifest(FORMAT_VERSION, {name: _hash(content) for name, content in contents.items()})
+    return contents | {MANIFEST: manifest.encoded()}
 
 
 def load(dtype: str, folder: Path = SHIPPED) -> dict[str, Vector]:
     path = folder / f"{dtype}.json"
     try:
-        manifest, content = json.loads((folder / MANIFEST).read_bytes()), path.read_bytes()
-        if manifest["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"format version {manifest['format_version']} is not {FORMAT_VERSION}")
-        if hashlib.sha256(content).hexdigest() != manifest["sha256"][path.name]:
+        manifest, content = read_manifest(folder), path.read_bytes()
+        if manifest.format_version != FORMAT_VERSION:
+            raise ValueError(f"format version {manifest.format_version} is not {FORMAT_VERSION}")
+        if not manifest.vouches_for(path.name, content):
             raise ValueError(f"its hash is not the one in {MANIFEST}")
         return {case["id"]: _decode(case) for case in json.loads(content)["cases"]}
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -63,6 +87,62 @@ def load(dtype: str, folder: Path = SHIPPED) -> dict[str, Vector]:
             f"the vector file {path} or its manifest is missing or corrupt ({error}); "
             "reinstall adam-conformance, or run `adam-conformance vectors generate`"
         ) from None
+
+
+class Mismatch(Enum):
+    """Why a file of a folder is not what the oracle gives."""
+
+    MISSING = auto()
+    DAMAGED = auto()
+    UNVOUCHED = auto()  # damaged or from another version: without a manifest, there is no telling
+    LINE_ENDS = auto()
+    OTHER_OPTIONS = auto()
+    OTHER_VERSION = auto()
+
+
+def mismatches(folder: Path, contents: dict[str, bytes]) -> Iterator[tuple[str, Mismatch]]:
+    """Each way in which a file of the folder departs from `contents`, which `generate` gave."""
+    found = {}
+    for name in contents:
+        if (folder / name).is_file():
+            content = (folder / name).read_bytes()
+            found[name] = content.replace(b"\r\n", b"\n")
+            if found[name] != content:
+                yield name, Mismatch.LINE_ENDS
+    try:
+        manifest = read_manifest(folder)
+    except (FileNotFoundError, ValueError):
+        manifest = None
+    files = {name: content for name, content in contents.items() if name != MANIFEST}
+
+    if manifest is None:
+        yield MANIFEST, Mismatch.DAMAGED if MANIFEST in found else Mismatch.MISSING
+    elif manifest.format_version != FORMAT_VERSION:
+        yield MANIFEST, Mismatch.OTHER_VERSION
+    elif manifest.encoded() != found[MANIFEST] or any(
+        found.get(name) == content and name in manifest.sha256 and not manifest.vouches_for(name, content)
+        for name, content in files.items()
+    ):
+        yield MANIFEST, Mismatch.DAMAGED
+    elif manifest.sha256.keys() != files.keys():
+        yield MANIFEST, Mismatch.OTHER_OPTIONS
+
+    for name, content in files.items():
+        if found.get(name) == content or (manifest and name not in manifest.sha256):
+            continue  # right, or of a dtype that was not exported
+        if name not in found:
+            yield name, Mismatch.MISSING
+        elif manifest is None:
+            yield name, Mismatch.UNVOUCHED
+        elif not manifest.vouches_for(name, found[name]):
+            yield name, Mismatch.DAMAGED
+        else:
+            yield name, Mismatch.OTHER_VERSION if _options(found[name]) == _options(content) else Mismatch.OTHER_OPTIONS
+
+
+def _options(content: bytes) -> list[bytes]:
+    """The dialect and the precision in a file's first line."""
+    return re.findall(rb'"(?:dialect|precision)":\[.*?]', content.partition(b"\n")[0])
 
 
 def _judgeable(vector: Vector) -> Vector:

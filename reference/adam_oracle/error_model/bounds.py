@@ -73,8 +73,8 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     if errors.m.corrected is None:  # the state may have been given, and so never checked
         in_range &= (old_m_size < limit) & (step.old_state.v < limit)
     if "l2" in k.dialect:  # even at λ = 0, since 0·NaN is NaN
-        in_range &= errors.returned + old_size < limit / (1 + k.l2)
-    if not in_range.all():
+        in_range &= old_size < limit / (1 + k.l2) - errors.returned
+    if not _all(in_range):
         m, v = (MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v))
 
     if "nesterov" in k.dialect:
@@ -85,14 +85,14 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
 
     update_size = np.abs(step.update)
     update_error = _update(step, margin, numerator_size, numerator_error, radicand_error, update_size, precision)
-    if at_rest.any() and _eps_can_divide(k, margin, precision):
+    if np.count_nonzero(at_rest) and _eps_can_divide(k, margin, precision):
         defined = numerator_error + radicand_error < np.inf
         update_error = np.where(at_rest & defined, 0.0, update_error)  # 0/ε is 0, however ε is rounded
     if not _scalars_fit(k, precision):
         update_error = np.full_like(update_error, np.inf)
 
     params_error, returned = _params(step, margin, errors.params, old_size, update_size, update_error, precision)
-    fits = _params_fit(k, errors.params + old_size, update_size + update_error, precision)
+    fits = _params_fit(k, errors.params, old_size, update_size, update_error, precision)
     returned = _only_where(fits, returned)
     params_error = _only_where(fits, params_error) if precision.owns_params else returned
     return Errors(m, v, v_max_error, params_error, returned, at_rest)
@@ -105,13 +105,18 @@ def _scalars_fit(k: Coefficients, precision: Precision) -> bool:
     )
 
 
-def _params_fit(k: Coefficients, params: Any, update: Any, precision: Precision) -> Any:
-    """Where the decay and the last subtraction are in range, given the most that θ and the update can be."""
+def _params_fit(
+    k: Coefficients, old_error: Any, old_size: Any, update_size: Any, update_error: Any, precision: Precision
+) -> Any:
+    """Where the decay and the last subtraction are in range."""
     limit = precision.coarsest.largest / 4
     room = limit / (1 + abs(k.lr) + k.settings.weight_decay + abs(k.decay))
-    fits = (params < (room if room > 1 else 0.0)) & (update < (room if "decay-after" in k.dialect else limit))
-    if k.decay and precision.weights.largest < precision.quotient.largest:
-        fits &= update <= limit * abs(k.lr)  # in α·(q + λ·θ), q itself meets θ
+    fits = old_size < (room if room > 1 else 0.0) - old_error
+    most = room if "decay-after" in k.dialect else limit
+    if k.lr and k.decay and precision.weights.largest < precision.quotient.largest:
+        most = min(most, limit * abs(k.lr))  # in α·(q + λ·θ), q itself meets θ
+    if most < precision.quotient.largest / 4:  # which the update has been held to already
+        fits &= update_size + update_error < most
     return fits
 
 
@@ -132,8 +137,12 @@ def _eps_can_divide(k: Coefficients, margin: Margins, precision: Precision) -> b
     )
 
 
+def _all(mask: Any) -> bool:
+    return bool(np.count_nonzero(mask) == mask.size)  # several times as fast as mask.all() on a few lanes
+
+
 def _only_where(valid: Any, error: Any) -> Any:
-    return error if valid.all() else np.where(valid, error, np.inf)
+    return error if _all(valid) else np.where(valid, error, np.inf)
 
 
 def _moment(margin: MomentMargins, old: MomentError, state: Any, input: Any, input_error: Any) -> MomentError:
@@ -201,14 +210,14 @@ def _update(
     denominator_error = eps_error + root_error * (1 + margin.root) + step.root * margin.root
     lowest = step.denominator - denominator_error
 
-    # No order of the factors gets further than the product of those above 1, which is max(1, α)·above/below.
+    # No order of the factors gets further than the product of those above 1, Q, which is max(1, α)/room.
     lr, (least_first, least_root) = abs(k.lr), _least_corrections(k, margin)
     above = np.maximum(numerator_size + numerator_error, 1 / least_first if least_first else np.inf)
-    below = np.minimum(lowest * least_root, 1.0)
-    lost = above / below * (4 * quotient.underflow * max(1, lr)) if lr else 0.0
+    room = np.minimum(lowest * least_root, 1.0) / above
+    lost = 4 * quotient.underflow * max(1, lr) / room if lr else 0.0
     spread = lost + (numerator_error * lr + update_size * denominator_error) / lowest
     error = spread * (1 + margin.outer) + update_size * margin.outer
-    return _only_where(above < below * (quotient.largest / 4 / max(1, lr)), error)
+    return _only_where(room > max(1, lr) / (quotient.largest / 4), error)
 
 
 def _params(

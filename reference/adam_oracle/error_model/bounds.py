@@ -113,8 +113,6 @@ def _params_fit(
     room = limit / (1 + abs(k.lr) + k.settings.weight_decay + abs(k.decay))
     fits = old_size < (room if room > 1 else 0.0) - old_error
     most = room if "decay-after" in k.dialect else limit
-    if k.lr and k.decay and precision.weights.largest < precision.quotient.largest:
-        most = min(most, limit * abs(k.lr))  # in α·(q + λ·θ), q itself meets θ
     if most < precision.quotient.largest / 4:  # which the update has been held to already
         fits &= update_size + update_error < most
     return fits
@@ -217,7 +215,10 @@ def _update(
     lost = 4 * quotient.underflow * max(1, lr) / room if lr else 0.0
     spread = lost + (numerator_error * lr + update_size * denominator_error) / lowest
     error = spread * (1 + margin.outer) + update_size * margin.outer
-    return _only_where(room > max(1, lr) / (quotient.largest / 4), error)
+    valid = room > max(1, lr) / (quotient.largest / 4)
+    if precision.weights.largest < quotient.largest:  # in α·(q + λ·θ), q itself meets θ
+        valid &= numerator_size + numerator_error < lowest * (precision.weights.largest / 4)
+    return _only_where(valid, error)
 
 
 def _params(

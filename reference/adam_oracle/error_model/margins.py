@@ -296,6 +296,9 @@ def margins(k: Coefficients, precision: Precision) -> Margins:
     coupled = precision.operations(precision.params, precision.grads)
     compensating = 3 * precision.params.unit if precision.compensated else 0.0
     weights = precision.weights
+    joining = compensating + (max(model.unit, weights.unit) if k.decay else 0.0)
+    if precision.master not in (None, *model.quotient.formats):  # α·(q + λ·θ) applies α in the master's format
+        joining += math.log1p(model.relative(k.settings.lr, weights)) + weights.unit
     root_of_v = model.sqrt if "eps-in-root" in k.dialect else model.root_of_v
     return Margins(
         first=first,
@@ -307,6 +310,6 @@ def margins(k: Coefficients, precision: Precision) -> Margins:
         eps=model.eps(k, second.correction),
         outer=model.outer(k),
         decay=model.decay(k, compensating),
-        joining=_grow(compensating + (max(model.unit, weights.unit) if k.decay else 0.0)),
+        joining=_grow(joining),
         storing=_storing(weights, precision.params, precision),
     )

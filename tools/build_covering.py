@@ -10,7 +10,6 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from coverage_of_conditions import BASE, is_pair, is_plain, met_by, met_in, places, tracks, words_of
 
 from adam_conformance.scenarios import covering
 from adam_conformance.scenarios.conditions import LAUNCH_BORDERS
@@ -20,17 +19,19 @@ from adam_conformance.scenarios.layouts import Layout, placement
 from adam_conformance.scenarios.model import Action, Extent, Gradient, Group, Scenario, Tensor, Theta, is_playable
 from adam_conformance.scenarios.shapes import Shape
 from adam_oracle.numbers import Array
+from coverage_of_conditions import BASE, is_pair, is_plain, met_by, met_in, places, tracks, words_of
 
 # How many tensors each group of each scenario has. Long lists are cheap for each tensor, and short ones have more ends.
-_DEFAULT_LISTS = [(20, 16, 28, 12)] * 5 + [(70, 6)] + [(3, 3, 2)] * 8 + [(2, 2)] * 10 + [(3,)] * 5 + [(1,)] * 7
+_DEFAULT_LISTS = [(24, 20, 18, 12)] * 2 + [(66, 8)] + [(8, 8, 6)] * 4 + [(3, 3)] * 10 + [(3,)] * 8 + [(1,)] * 5
 _ONE_LIST: list[list[Shape]] = [
-    [(47,), (), (2, 64), (3, 1, 3)],
+    [(79,), (), (2, 64), (3, 1, 3)],
     [(0,), (5, 3, 3), (4104,)],
     [(3, 2, 2, 4), (3, 2, 2, 4), (2, 2, 2, 2, 2)],
 ]
 _PAIR_WEIGHT = 30
-# What things cost the gate, in the triples that they must be worth.
-_ELEMENT_STEP, _ORACLE_STEP, _TENSOR_STEP, _TENSOR_LOADED = 1 / 40_000, 0.6, 0.1, 0.2
+# What things cost the NumPy gate, in milliseconds; and how many triples a millisecond must be worth.
+_ELEMENT_STEP, _ORACLE_STEP, _TENSOR_STEP, _TENSOR_LOADED = 1.8e-5, 0.42, 0.045, 0.01
+_THRIFT = 6
 
 
 class Draft(NamedTuple):
@@ -89,6 +90,12 @@ def _mutated(random: Random, draft: Draft) -> Draft:
         groups, number = list(draft.groups), random.randrange(len(draft.groups))
         groups[number] = groups[number]._replace(settings=draw_settings(random))
         return draft._replace(groups=tuple(groups))
+    if chance < 0.55 and len(tensors) < 40 and not draft.keeps_shapes:
+        groups, number = list(draft.groups), random.randrange(len(draft.groups))
+        own, at = groups[number].tensors, random.randrange(len(groups[number].tensors))
+        instead = () if len(own) > 1 and random.random() < 0.5 else (own[at], _tidied(draw_tensor(random)))
+        groups[number] = groups[number]._replace(tensors=own[:at] + instead + own[at + 1 :])
+        return draft._replace(groups=tuple(groups))
     position, other = random.randrange(len(tensors)), draw_tensor(random)
     if random.random() < 0.25:
         other = other._replace(shape=random.choice((tensors[position - 1].shape,) * 4 + EMPTY_SHAPES[:1]))
@@ -137,7 +144,7 @@ class Search:
 def _cost(frame: Scenario, group: int, place, absences) -> float:
     actions = Counter(event.action for event in frame.events)
     steps, moves = actions[Action.STEP], actions.total() - actions[Action.STEP] - actions[Action.SET_LR]
-    return (steps + moves) * place.tensor.size * _ELEMENT_STEP + steps * _TENSOR_STEP + moves * _TENSOR_LOADED
+    return (steps + moves / 4) * place.tensor.size * _ELEMENT_STEP + steps * _TENSOR_STEP + moves * _TENSOR_LOADED
 
 
 def _witnesses(random: Random, drafts: int) -> dict[int, tuple[Draft, int]]:
@@ -192,7 +199,7 @@ def _write(name: Covering, scenarios: list[Scenario]) -> None:
 
 def _one_list(random: Random, weights: Array) -> list[Scenario]:
     drafts = []
-    while len(drafts) < 26:
+    while len(drafts) < 18:
         groups = (
             Group(tuple(_tidied(draw_tensor(random)._replace(shape=s)) for s in shapes), draw_settings(random))
             for shapes in _ONE_LIST
@@ -208,8 +215,10 @@ def _one_list(random: Random, weights: Array) -> list[Scenario]:
 def main(effort: float = 1.0) -> None:
     random = Random(0)
     weights = np.where(is_pair(np.arange(BASE**3)), _PAIR_WEIGHT, 1.0)
-    witnesses = _witnesses(random, int(40_000 * effort))
-    search = Search([_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, 1.0)
+    witnesses = _witnesses(random, int(80_000 * effort))
+    search = Search(
+        [_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, _THRIFT
+    )
     search.improve(random, int(250_000 * effort), heat=3)
     default = [draft.scenario for draft in search.drafts]
     feasible = np.union1d(list(witnesses), met_in(default))

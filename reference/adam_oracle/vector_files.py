@@ -73,7 +73,7 @@ def generate(
     return contents | {MANIFEST: manifest.encoded()}
 
 
-def load(dtype: str, folder: Path = SHIPPED) -> dict[str, Vector]:
+def load(dtype: str, folder: Path = SHIPPED, quantities: tuple[str, ...] = QUANTITIES) -> dict[str, Vector]:
     path = folder / f"{dtype}.json"
     try:
         manifest, content = read_manifest(folder), path.read_bytes()
@@ -81,7 +81,7 @@ def load(dtype: str, folder: Path = SHIPPED) -> dict[str, Vector]:
             raise ValueError(f"format version {manifest.format_version} is not {FORMAT_VERSION}")
         if not manifest.vouches_for(path.name, content):
             raise ValueError(f"its hash is not the one in {MANIFEST}")
-        return {case["id"]: _decode(case) for case in json.loads(content)["cases"]}
+        return {case["id"]: _decode(case, quantities) for case in json.loads(content)["cases"]}
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(
             f"the vector file {path} or its manifest is missing or corrupt ({error}); "
@@ -194,7 +194,7 @@ def _encode(vector: Vector) -> dict[str, Any]:
     }
 
 
-def _decode(case: dict[str, Any]) -> Vector:
+def _decode(case: dict[str, Any], quantities: tuple[str, ...]) -> Vector:
     steps, start = case["steps"], case["start"]
 
     def expected(name: str) -> Expected:
@@ -213,6 +213,6 @@ def _decode(case: dict[str, Any]) -> Vector:
             inputs,
             Start(start["t"], FAST.array(start["m"]), FAST.array(start["v"])) if start else Start(),
         ),
-        {name: expected(name) for name in QUANTITIES},
+        {name: expected(name) for name in quantities},
         np.array([step["conclusive"] for step in steps]),
     )

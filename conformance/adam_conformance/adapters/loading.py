@@ -60,8 +60,10 @@ def load_implementation(implementation: Any, options: Options, *, legacy: bool =
     if name.lower() in _BUILT_IN:
         target, twin = map(_resolve, _BUILT_IN[name.lower()])
         shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
-        implementation = _wrap(target, name.lower(), options, legacy)
-        return replace(implementation, twin=_wrap(twin, name, replace(options, options=shared), legacy).build)
+        return replace(
+            _wrap(target, name.lower(), options, legacy),
+            twin=_wrap(twin, name, replace(options, options=shared), legacy).build,
+        )
     return _wrap(_resolve(name), name, options, legacy)
 
 

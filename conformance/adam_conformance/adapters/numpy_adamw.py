@@ -1,6 +1,6 @@
 """AdamW in plain NumPy, with every optional ability. It shares no code with the oracle."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Slot:
     t: int = 0
 
     def copy(self) -> "Slot":
-        return replace(self, m=self.m.copy(), v=self.v.copy())
+        return Slot(self.lr, self.betas, self.eps, self.weight_decay, self.m.copy(), self.v.copy(), self.t)
 
 
 class NumpyAdamW:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -12,23 +13,32 @@ from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
 from adam_conformance.judge import Blocked, Failure, Intervals, bounds_away
 from adam_conformance.runner.results import Finding, Result
+from adam_conformance.scenarios.model import Setting
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
+from adam_conformance.scenarios.sweeps import TALL
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import STEADY
-from adam_oracle.numbers import EXACT, Array
+from adam_oracle.numbers import Array
 from adam_oracle.solve import Vector
+
+
+def _never_zero(setting: Setting, case: Case) -> Case:
+    return replace(case, settings=setting.put(case.settings, setting.of(case.settings) or 2.0**-8))
+
 
 # Bare updates from gradients of one sign, where no cancellation inflates a relative error.
 _MEASURED = ("accuracy/", "update/first-step")
 # Conditions that many cases have beside their own, and how to take each away.
 _BESIDE: dict[Owner, Callable[[Case], Case]] = {
     Owner.DECAY: lambda case: replace(case, settings=case.settings._replace(weight_decay=0.0)),
+    Owner.BETA1_ZERO: partial(_never_zero, Setting.BETA1),
+    Owner.BETA2_ZERO: partial(_never_zero, Setting.BETA2),
+    Owner.EPS_ZERO: partial(_never_zero, Setting.EPS),
     Owner.SCHEDULE: lambda case: replace(case, steps=tuple(s._replace(lr=case.settings.lr) for s in case.steps)),
     Owner.CHANGED_PARAMS: Case.free_running,
     Owner.TAILS: lambda case: case,
 }
-_LARGER_LIST = ((3,), (520, 8))
 
 
 def checks(suite: Suite) -> Iterator[Check]:
@@ -69,7 +79,7 @@ def _measure(suite: Suite, vector: Vector, actual: Array, result: Result) -> Non
     result.share_of_bound = float(shares[np.isfinite(shares)].max(initial=0))
     for step, lane in np.argwhere(counted) if vector.case.id.startswith(_MEASURED) else ():
         roundoff = abs(nearest[step, lane]) * format.unit
-        error = abs(float(EXACT.scalar(exact[step, lane]) - actual[step, lane])) / roundoff
+        error = abs(float(Decimal(str(exact[step, lane])) - Decimal(actual[step, lane]))) / roundoff
         bound = (hi[step, lane] - lo[step, lane]) / 2 / roundoff
         if np.isfinite(error):
             sample = (step + 1, abs(vector.case.steps[step].grads[lane]), error, bound)
@@ -84,10 +94,12 @@ def _every_case_in_a_list(suite: Suite, result: Result) -> None:
             continue
         vector = suite.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 3))
         try:
-            verify(subject, vector, result, in_turn(case.lanes, _LARGER_LIST))
+            verify(subject, vector, result, in_turn(case.lanes, (PLAIN_SHAPE, TALL)))
         except Failure as failure:
             suite.control(id)
             suite.survey.pass_blame(Owner.LIST, Owner.BLOCKS)
+            suite.survey.pass_blame(Owner.AT_REST, Owner.PAUSE)
+            suite.survey.pass_blame(Owner.REPEATABLE, Owner.REPEATABLE)
             summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger matrix"
             raise failure.caused_by(
                 Finding("later-or-larger-tensor", summary, f"It is there to catch {case.catches}.")

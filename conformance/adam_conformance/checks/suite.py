@@ -1,7 +1,7 @@
 """What the checks of one subject share: its golden vectors and its survey of the scenarios."""
 
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from adam_conformance.adapter import Trait
@@ -16,7 +16,7 @@ from adam_oracle.catalogue import PLAIN_LANES, golden_cases
 from adam_oracle.numbers import Array
 from adam_oracle.solve import Vector, solve
 
-_shipped = cache(vector_files.load)
+_shipped = cache(partial(vector_files.load, quantities=("params",)))
 
 
 class Suite:

@@ -20,7 +20,7 @@ from adam_conformance.scenarios.survey import NOT_REPEATABLE
 from adam_oracle.clauses import SHOULD
 from adam_oracle.dialects import Dialect
 
-_MOST_CAUSES = 4
+_MOST_CAUSES = 3
 
 
 def describe(suite: Suite, failures: list[Failure], result: Result) -> None:
@@ -60,8 +60,14 @@ def diagnose(suites: Sequence[Suite], results: Sequence[Result]) -> tuple[list[s
 
 def _causes(failed: Sequence[Result]) -> list[Finding]:
     """Those that the checks have isolated by their own controls."""
-    causes = filter(None, (result.evidence.cause for result in failed))
-    return list({cause.summary: cause for cause in causes}.values())
+    distinct: dict[str, Finding] = {}
+    for cause in filter(None, (result.evidence.cause for result in failed)):
+        distinct.setdefault(_without_numbers(cause.summary), cause)
+    return list(distinct.values())
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"[-+.,\de]*\d\d", "", text)
 
 
 def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tuple[Dialect | None, list[Finding]]:
@@ -73,13 +79,17 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
         return None, causes or _crash(failed)
     if alone := degenerate.find(seen, failed):
         return None, [alone]
-    if not any(result.name == case.id and not result.evidence.crash for result in failed for case in seen.cases):
+    wrong = [case for case in seen.cases if any(r.name == case.id and not r.evidence.crash for r in failed)]
+    if not wrong:
         late = (
             []
             if any(r.evidence.cause and r.clause == Owner.LATE_T.clause for r in failed)
             else onset.find(seen, failed)
         )
         return suite.subject.dialect if seen.fit(suite.subject.dialect) is not None else None, late + causes
+
+    if causes and not any(map(seen.is_wrong_in_a_matrix, wrong[:3])):
+        return None, causes
 
     # Wrong arithmetic also fails the scenarios that differ in their values alone.
     structural = _causes(
@@ -92,7 +102,9 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
         ]
     if neighbour := neighbours.find(seen):
         return None, [neighbour]
-    return None, (ranges.find(seen) + causes) or onset.find(seen, failed)
+    if extreme := ranges.find(seen):
+        return None, extreme + structural + _causes([r for r in failed if r.clause == Owner.PAUSE.clause])
+    return None, causes or onset.find(seen, failed)
 
 
 def _crash(failed: Sequence[Result]) -> list[Finding]:
@@ -100,7 +112,7 @@ def _crash(failed: Sequence[Result]) -> list[Finding]:
     first = failed[0].evidence
     if first.broken:
         return [Finding(BROKEN_ADAPTER, first.crash, "Nothing else can be judged until this is mended.")]
-    if len({re.sub(r"[-+.\de]*\d", "", result.evidence.crash) for result in failed}) > 1:
+    if len({_without_numbers(result.evidence.crash) for result in failed}) > 1:
         return []
     others = f" and {len(failed) - 1} more checks" if len(failed) > 1 else ""
     return [Finding("crash", f"in {failed[0].name}{others}, {first.crash.rstrip('.')}")]

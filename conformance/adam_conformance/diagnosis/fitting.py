@@ -8,7 +8,7 @@ import numpy as np
 
 from adam_conformance.adapters.subject import WIDTH
 from adam_conformance.checks.suite import Suite
-from adam_conformance.checks.vectors import in_turn, needs, record
+from adam_conformance.checks.vectors import in_turn, needs, record, verify
 from adam_conformance.judge import Failure
 from adam_oracle import equations
 from adam_oracle.cases import Case
@@ -52,6 +52,14 @@ class Observations:
 
     def run(self, case: Case) -> Array:
         return record(self.subject, case).astype(np.float64)
+
+    def is_wrong_in_a_matrix(self, case: Case) -> bool:
+        """A cause that is found on vectors is named only if it holds for another shape too."""
+        try:
+            verify(self.subject, self.suite.vector(case.id), tiling=in_turn(case.lanes, ((16, 4),)))
+        except Failure:
+            return True
+        return False
 
     def observed(self, case: Case) -> Array | None:
         """A golden case's results, from the gate's own run where that was in this process."""

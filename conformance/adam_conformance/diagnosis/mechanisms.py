@@ -1,6 +1,7 @@
 """What happens in a shrunk scenario: which known fault, from the first wrong step on, gives the wrong values."""
 
 from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from adam_conformance.scenarios.model import OTHER, RESUME_ELSEWHERE, STEP, Scen
 from adam_oracle import equations
 from adam_oracle.dialects import SWITCHES, all_dialects
 from adam_oracle.equations import Settings, State
+from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from adam_oracle.numbers import FAST, Array
 from adam_oracle.solve import Stepper
 
@@ -48,8 +50,12 @@ def _observe(interpreter: Interpreter, scenario: Scenario, failure: Mismatch) ->
     return seen
 
 
-def _using(setting: Setting, source: Settings) -> Stepper:
-    return with_settings(lambda settings: setting.put(settings, setting.of(source)))
+def _using(source: Settings, *taken: Setting) -> Stepper:
+    return with_settings(lambda own: reduce(lambda s, setting: setting.put(s, setting.of(source)), taken, own))
+
+
+def _narrowed(format: Format, state: State) -> State:
+    return State(*(FAST.array(values.astype(format.dtype)) for values in state))
 
 
 def _of_the_scenario(scenario: Scenario, failure: Mismatch, own: Settings) -> Iterator[_Hypothesis]:
@@ -57,19 +63,24 @@ def _of_the_scenario(scenario: Scenario, failure: Mismatch, own: Settings) -> It
     yield _Hypothesis("θ does not move", with_fields(lambda k: {"lr": 0.0, "decay": 0.0}))
     yield _Hypothesis("the update is missing", with_fields(lambda k: {"lr": 0.0}))
     yield _Hypothesis("the decay is missing", with_fields(lambda k: {"decay": 0.0, "l2": 0.0}))
-    yield _Hypothesis("the first α is still used", _using(Setting.LR, own))
+    yield _Hypothesis("ε is far smaller than the one given", with_fields(lambda k: {"eps": 0.0}))
+    yield _Hypothesis("the first α is still used", _using(own, Setting.LR))
     yield _Hypothesis("the decay still uses the first α", with_fields(lambda k: {"decay": own.lr * own.weight_decay}))
     yield _Hypothesis("the update still uses the first α", with_fields(lambda k: {"lr": own.lr}))
     sources = {f"group {n}'s": group.settings for n, group in enumerate(scenario.groups)}
     sources |= {"the new optimizer's": OTHER} if RESUME_ELSEWHERE in scenario.events else {}
     for whose, source in sources.items():
-        yield from (_Hypothesis(f"{whose} {setting} is used", _using(setting, source)) for setting in Setting)
+        yield from (_Hypothesis(f"{whose} {setting} is used", _using(source, setting)) for setting in Setting)
+        yield _Hypothesis(f"{whose} betas are used", _using(source, Setting.BETA1, Setting.BETA2))
+        yield _Hypothesis(f"{whose} settings are used", _using(source, *Setting))
     losses: dict[str, Callable[[State], State]] = {
         "m is": lambda state: state._replace(m=state.m * 0),
         "v is": lambda state: state._replace(v=state.v * 0),
         "m and v are": lambda state: State(*(values * 0 for values in state)),
     }
     yield from (_Hypothesis(f"{what} lost before step {t}", loses=lose) for what, lose in losses.items())
+    for format in (FLOAT32, BFLOAT16, FLOAT16):
+        yield _Hypothesis(f"m and v are rounded to {format.name} before step {t}", loses=partial(_narrowed, format))
     restarted = counting(lambda now: now - t + 1)
     yield _Hypothesis(f"t starts again at step {t}", restarted)
     yield _Hypothesis(f"m, v and t all start again at step {t}", restarted, losses["m and v are"])
@@ -114,7 +125,12 @@ def find(interpreter: Interpreter, scenario: Scenario, failure: Mismatch) -> lis
     switches = (d for d in all_dialects() if len(d) == len(subject.dialect) + 1 and d > subject.dialect)
     hypotheses = (
         *_of_the_scenario(scenario, failure, own),
-        _Hypothesis(f"the update is multiplied by {factor:.4g}", with_fields(lambda k: {"lr": k.lr * factor})),
+        _Hypothesis(
+            f"the update is multiplied by {factor:.4g}"
+            if abs(factor - 1) > 0.01
+            else f"the update has a relative error of {factor - 1:+.2g}",
+            with_fields(lambda k: {"lr": k.lr * factor}),
+        ),
         *(_Hypothesis(SWITCHES[min(d - subject.dialect)], _in_dialect(d)) for d in switches),
         *(_Hypothesis(fault.summary, fault.stepper) for fault in suspects(subject.precision) if not fault.leeway),
     )

@@ -8,7 +8,8 @@ import numpy as np
 
 from adam_conformance.judge import Mismatch
 from adam_conformance.scenarios.interpreter import Interpreter
-from adam_conformance.scenarios.model import Scenario
+from adam_conformance.scenarios.layouts import BROADCAST_AXIS
+from adam_conformance.scenarios.model import IN_PART, Extent, Scenario
 from adam_oracle.numbers import Array
 
 
@@ -81,12 +82,15 @@ def find(interpreter: Interpreter, scenario: Scenario, failure: Mismatch) -> Pat
     position, shape = failure.element.tensor, failure.element.shape
     if not shape or position >= len(scenario.tensors):
         return None
+    tensor = scenario.tensors[position]
+    if tensor.extent is not Extent.WHOLE or tensor.theta in IN_PART or tensor.grad_layout in BROADCAST_AXIS:
+        return None  # the inputs have a pattern of their own
     row, seen = math.prod(shape[1:]), {failure.wrong.size: np.flatnonzero(failure.wrong)}
     for rows in (shape[0] + 1, shape[0] + 11, shape[0] * 2 + 35, 2 ** shape[0].bit_length()):
         further = interpreter.failure(_with_rows(scenario, position, rows))
         if further and not (isinstance(further, Mismatch) and further.element.tensor == position):
             return None
-        seen[rows * row] = np.flatnonzero(further.wrong if further else [])
+        seen[rows * row] = np.flatnonzero(further.wrong if isinstance(further, Mismatch) else [])
     first = min(int(wrong[0]) for wrong in seen.values() if wrong.size)
     fits = [(count, pattern) for pattern in _patterns(first) if (count := _blamed(pattern, seen))]
     best = min(fits, key=lambda fit: fit[0], default=None)

@@ -11,7 +11,7 @@ from adam_conformance.runner.results import Finding
 from adam_conformance.scenarios.conditions import Family
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.lanes import lanes_of
-from adam_conformance.scenarios.model import DECAY, ORDINARY, Action, Scenario, Setting
+from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, Action, Scenario, Setting
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 from adam_conformance.scenarios.shrinker import ShrunkFailure
@@ -50,7 +50,7 @@ def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
     """Give the failure its scenario in words, its cause, and runs that could reproduce it."""
     scenario, failure = shrunk.scenario, shrunk.failure
     shrunk.args = ("\n".join([str(failure), *_scenario_lines(scenario)]),)
-    if not shrunk.minimal:
+    if shrunk.conditions is None:
         return
     clauses, (id, advice) = _conditions(interpreter, shrunk), _ADVICE.get(shrunk.owner, _SPECIAL_CASE)
     what, details = failure.evidence.crash.rstrip(".") or str(failure), list[str]()
@@ -86,7 +86,7 @@ def _joined(clauses: list[str]) -> str:
 def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
     scenario, failure = shrunk.scenario, shrunk.failure
     last_of_family = {
-        condition.family or condition.words: condition for condition in shrunk.conditions if condition.words
+        condition.family or condition.words: condition for condition in shrunk.conditions or () if condition.words
     }
     words = {key: condition.words for key, condition in last_of_family.items()}
     if Family.LIST in words and isinstance(failure, Mismatch):
@@ -95,14 +95,22 @@ def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
         )
     if Family.GROUPS in words and len(scenario.tensors) == len(scenario.groups):
         words.pop(Family.LIST, None)
+    if Family.STEP in words and isinstance(failure, Mismatch):
+        words[Family.STEP] = f"it is step {failure.element.t}, and not before"
     if Family.SIZE in words:
         words[Family.SIZE] = positions.threshold(interpreter, scenario) or words[Family.SIZE]
     clauses = list(words.values())
     if not clauses and scenario.tensors[0].shape != PLAIN_SHAPE:
         clauses.append(f"a tensor has the shape {scenario.tensors[0].shape}")
-    for setting in list(Setting)[:-1]:  # the shrinker has tried the ordinary value of each
+    if scenario.events.count(SAVE) > 1:
+        clauses.append("it has been saved before")
+    for setting in Setting:  # the shrinker has tried the ordinary value of each
         values = {setting.of(group.settings) for group in scenario.groups}
-        if len(values) == 1 and values.isdisjoint((0, setting.of(ORDINARY))) and Family.DEFAULTS not in words:
+        if (
+            len(values) == 1
+            and values.isdisjoint((0, 1, setting.of(ORDINARY) or DECAY))
+            and Family.DEFAULTS not in words
+        ):
             clauses.append(f"{setting} = {values.pop():g}")
     # What the plainest scenario has cannot be taken away, but it can be changed.
     opposites = {

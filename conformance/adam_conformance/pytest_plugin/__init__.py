@@ -1,7 +1,9 @@
 """The pytest options. This is loaded in every pytest run, so it imports nothing heavy."""
 
 import argparse
+import gc
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 import pytest
@@ -58,6 +60,8 @@ def pytest_load_initial_conftests(
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.adam_impl is not None:
+        config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(50_000)  # the gate makes many small objects and next to no cycles
         with plain_imports():
             from adam_conformance.pytest_plugin.session import GateSession
 

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,13 +84,10 @@ class GateSession:
         except InputError as error:
             raise pytest.UsageError(str(error)) from None
         config.add_cleanup(self.gate.close)
-        if self.gate_only:
+        if self.gate_only and not gc.get_freeze_count():
             # Every collection would walk the million objects of a framework's import, and find little else.
-            config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
-            if not gc.get_freeze_count():
-                config.add_cleanup(gc.unfreeze)
-                gc.freeze()
-            gc.set_threshold(50_000)
+            gc.freeze()
+            config.add_cleanup(gc.unfreeze)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

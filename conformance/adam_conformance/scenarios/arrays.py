@@ -113,7 +113,7 @@ class Arrays:
         # The step before's gradients too: one may have become the optimizer's state.
         for which, gradients in (("its", self._lent), ("the step before's", self._lent_before)):
             for lent in gradients:
-                if lent.memory.tobytes() != lent.content:
+                if not lent.content.startswith(lent.memory):  # type: ignore[arg-type]  # compared without a copy
                     _written_outside(lent.guarded, "gradient")
                     if judges_gradients:
                         cause = Finding(

@@ -65,7 +65,7 @@ class Tier(Enum):
 class Family(Enum):
     """Of a family's conditions in one scenario, the last implies those before it."""
 
-    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD = range(11)
+    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD, STEP = range(12)
 
 
 class Condition(NamedTuple):
@@ -77,6 +77,7 @@ class Condition(NamedTuple):
     needs: tuple[Need, ...] = ()
     tier: Tier = Tier.TRIPLES
     family: Family | None = None
+    shrinks: bool = True  # False where taking it away makes a scenario larger
 
     def is_in(self, scenario: Scenario) -> bool:
         return self.undo(scenario) != [scenario]
@@ -317,7 +318,9 @@ def _places() -> Iterator[Condition]:
 
     yield Condition("a tensor is the first of its list", lambda s: s.position == 0)
     yield Condition("a tensor is the last of its list", lambda s: s.last)
-    yield Condition("no tensor of the list is strided, empty, absent or NaN", lambda s: s.in_plain_list)
+    yield Condition(
+        "no tensor of the list is strided, empty, absent or NaN", lambda s: s.in_plain_list, tier=Tier.PAIRS
+    )
     yield Condition("there are several tensors", None, Owner.LIST, _in_parts(1), family=Family.LIST)
     yield Condition(
         "the list is long",
@@ -326,7 +329,9 @@ def _places() -> Iterator[Condition]:
         _in_parts(_SHORT_LIST),
         family=Family.LIST,
     )
-    yield Condition("two tensors have the same shape", lambda s: s.after_its_like, Owner.EQUAL, _distinct_shapes)
+    yield Condition(
+        "two tensors have the same shape", lambda s: s.after_its_like, Owner.EQUAL, _distinct_shapes, shrinks=False
+    )
     empty = _of_tensors(
         "a tensor is empty",
         Owner.EMPTY,
@@ -398,7 +403,11 @@ def _time() -> Iterator[Condition]:
 
     yield Condition("it is the first step", lambda s: s.state.start + s.taken == 0)
     yield Condition(
-        "it is the fifth step or a later one", lambda s: s.taken >= 4, Owner.LATER_STEPS, at_most_four_steps
+        "it is the fifth step or a later one",
+        lambda s: s.taken >= 4,
+        Owner.LATER_STEPS,
+        at_most_four_steps,
+        family=Family.STEP,
     )
     yield _of_events("t has been set to a very late step", Owner.LATE_T, Action.JUMP)._replace(
         holds=lambda s: s.state.start > 0, needs=(Ability.SET_STATE, Trait.OWNS_PARAMS)
@@ -439,7 +448,9 @@ def _time() -> Iterator[Condition]:
         loaded_once,
         checkpoints,
     )
-    yield Condition("the save comes before the first step", saved_early, Owner.RESUME, never_saved_early, checkpoints)
+    yield Condition(
+        "the save comes before the first step", saved_early, Owner.RESUME, never_saved_early, checkpoints, shrinks=False
+    )
 
 
 def _memory() -> Iterator[Condition]:
@@ -459,12 +470,15 @@ def _memory() -> Iterator[Condition]:
         holds = (lambda s: has(s.tensor) and s.tensor.strided.includes(s.taken)) if layout in COVERED_LAYOUTS else None
         return condition._replace(holds=holds, needs=(Trait.COPIES_ARRAYS,))
 
+    def never_mind_gradients(scenario: Scenario) -> list[Scenario]:
+        return shared.undo(scenario._replace(judges_gradients=False))  # an overwritten gradient cannot be shared
+
+    shared = _valued("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
     yield Condition("", None, Owner.EXPOSED_STATE, lambda s: [s._replace(judges_state=False)], (Ability.GET_STATE,))
-    yield Condition("", None, Owner.GRADIENTS_UNCHANGED, lambda s: [s._replace(judges_gradients=False)])
+    yield Condition("", None, Owner.GRADIENTS_UNCHANGED, never_mind_gradients)
     yield _valued("the caller reuses the gradient's memory", Owner.GRADIENTS_REUSED, Memory.SAME_GRADIENT).meeting(
         Tier.PAIRS
     )
-    shared = _valued("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
     yield shared._replace(holds=None, needs=(Trait.COPIES_ARRAYS,))
     for side in ("parameter", "gradient"):
         yield from (

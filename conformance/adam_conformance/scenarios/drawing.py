@@ -59,6 +59,7 @@ class Timeline(NamedTuple):
     jumps: bool
     adds_groups: bool
     bystander: bool
+    short: bool  # it ends with the third step
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -66,14 +67,14 @@ class Timeline(NamedTuple):
         return (
             *[Event(Action.JUMP, LATE_T)] * self.jumps, *first, *self.checkpoint * self.early, STEP,
             *second, *[ADD_GROUPS] * self.adds_groups, *[BYSTANDER] * self.bystander, STEP,
-            *third, *self.checkpoint * (not self.early), STEP, STEP,
-            *fifth, *[STEP] * (1 + self.adds_groups),
+            *third, *self.checkpoint * (not self.early), STEP,
+            *[STEP, *fifth, *[STEP] * (1 + self.adds_groups)] * (not self.short),
         )  # fmt: skip
 
 
 def draw_timeline(random: Random) -> Timeline:
-    early, jumps, adds_groups, bystander = (random.random() < 0.4 for _ in range(4))
-    return Timeline(random.choice(CHECKPOINTS), early, random.choice(SCHEDULES), jumps, adds_groups, bystander)
+    early, jumps, adds_groups, bystander, short = (random.random() < 0.4 for _ in range(5))
+    return Timeline(random.choice(CHECKPOINTS), early, random.choice(SCHEDULES), jumps, adds_groups, bystander, short)
 
 
 def draw_settings(random: Random) -> Settings:
@@ -99,7 +100,8 @@ def draw_tensor(random: Random) -> Tensor:
         random.choice(list(Gradient)),
         random.choice(list(Extent)),
         random.choice(list(Theta) if sometimes(0.5) else (Theta.FED_BACK, Theta.CHANGED)),
-        *(random.choice(layouts[:5] if sometimes(0.7) else layouts) for _ in range(2)),
+        random.choice(layouts[:5] if sometimes(0.7) else layouts),
+        random.choice(layouts[:5] if sometimes(0.7) else layouts),
         random.choice(list(When)) if sometimes(0.2) else When.ALWAYS,
         random.choice(list(Memory)) if sometimes(0.3) else Memory.FRESH,
         random.choice(ABSENCES) if sometimes(0.2) else (),

@@ -236,7 +236,8 @@ class Playback:
     def _judge_state(self, state: State, stepped: list[tuple[Batch, Step]], counts: set[int]) -> None:
         for batch, step in stepped:
             for name, tensors in (("m", state["m"]), ("v", state["v"])):
-                self._compare(batch, step, name, flatten([tensors[p] for p in batch.positions]), step.moments[name])
+                own = [tensors[position] for position in batch.positions]
+                self._compare(batch, step, name, flatten(own) if len(own) > 1 else own[0].ravel(), step.moments[name])
         if len(counts) == 1 and not any(batch.absent for batch in self.batches) and state["t"] not in counts:
             raise Failure(f"get_state gives t = {state['t']} after step {counts.pop()}")
 

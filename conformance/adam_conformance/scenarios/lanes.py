@@ -8,7 +8,7 @@ import numpy as np
 
 from adam_conformance.judge import Intervals
 from adam_conformance.scenarios.layouts import BROADCAST_AXIS
-from adam_conformance.scenarios.model import Extent, Gradient, Tensor, Theta
+from adam_conformance.scenarios.model import IN_PART, Extent, Gradient, Tensor, Theta
 from adam_conformance.scenarios.tiling import PERIOD, scrambled
 from adam_oracle import equations
 from adam_oracle.dialects import Dialect
@@ -47,12 +47,11 @@ def _mixture(tensor: Tensor, position: int) -> Array:
     lanes = scrambled(len(_GRADIENTS))[places % PERIOD + position * 5]
     kind: Array | int = _KINDS.index(tensor.gradient)
     if tensor.extent is not Extent.WHOLE and period:
-        kind = kind * (places % 3 == 0 if tensor.extent is Extent.SOME else places // row % 17 != 1)
+        kind = kind * (places * places % 7 < 2 if tensor.extent is Extent.SOME else places // row % 17 != 1)
     lanes += kind * _GRID[1] * _GRID[2]
     theta = Theta.CHANGED if tensor.theta is Theta.CHANGED_IN_PART else tensor.theta
     if theta in _THETA_KINDS and period:
-        in_part = tensor.theta in (Theta.CHANGED_IN_PART, Theta.NAN_IN_PART)
-        lanes[period * 2 // 3 if in_part else slice(None)] += _THETA_KINDS.index(theta) * _GRID[2]
+        lanes[period * 2 // 3 if tensor.theta in IN_PART else slice(None)] += _THETA_KINDS.index(theta) * _GRID[2]
     return lanes
 
 
@@ -99,7 +98,7 @@ class Track:
         self.inputs = _inputs(0, magnitude, precision)
         size = np.nan_to_num(FAST.array(self.inputs.grads), nan=0.5) * bool(t)
         self.stored = _rounded(size * 0.4, precision.m), _rounded(size * size * 0.3, precision.v)
-        self.state = State(*map(FAST.array, self.stored), np.zeros_like(size))
+        self.state = State(FAST.array(self.stored[0]), FAST.array(self.stored[1]), np.zeros_like(size))
         self.errors = bounds.given(self.state.m) if t else bounds.FRESH
         self.params = self.origin = FAST.array(self.inputs.params)
         self._next: dict[Settings, Step] = {}

@@ -68,6 +68,9 @@ class Theta(StrEnum):
     OTHER_AT_CONSTRUCTION = "other at construction"
 
 
+IN_PART = (Theta.CHANGED_IN_PART, Theta.NAN_IN_PART)
+
+
 class Memory(StrEnum):
     """Where a step's arrays come from."""
 

@@ -11,32 +11,31 @@ from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 
 # The limit is on work, so that a busy machine gives the same answer.
 MOST_PLAYS, MOST_COMPILED_PLAYS = 700, 120
-FILLER = Tensor((2,))
+FILLER = Tensor()
 
 
 class ShrunkFailure(Failure):
     """A failure with the smallest scenario that was found to have one."""
 
-    def __init__(self, scenario: Scenario, failure: Failure, minimal: bool) -> None:
+    def __init__(self, scenario: Scenario, failure: Failure, conditions: list[Condition] | None = None) -> None:
         super().__init__(str(failure))
         self.scenario, self.failure, self.evidence = scenario, failure, failure.evidence
-        self.minimal = minimal  # each condition was taken away in a run, and that run passed
-        self.conditions: list[Condition] = [condition for condition in CONDITIONS if condition.is_in(scenario)]
+        self.conditions = conditions  # each was taken away in a run, and that run passed; None if that is not known
 
     @property
     def owner(self) -> Owner:
-        return max((c.owner for c in self.conditions), key=lambda owner: owner.rank, default=Owner.PLAIN)
+        return max((c.owner for c in self.conditions or ()), key=lambda owner: owner.rank, default=Owner.PLAIN)
 
 
 def _smaller(scenario: Scenario, failure: Failure) -> Iterator[Scenario]:
     """The boldest first."""
     tensors, events = scenario.tensors, scenario.events
     everything = range(len(tensors))
-    if isinstance(failure, Mismatch) and (wrong := failure.element.tensor) < len(tensors):
-        yield scenario.keeping([wrong])
-        yield scenario.keeping(range(wrong + 1))
-        if len(tensors) > 4:
-            yield scenario.with_tensors(t if i == wrong or not t.size else FILLER for i, t in enumerate(tensors))
+    wrong = failure.element.tensor if isinstance(failure, Mismatch) else len(tensors)
+    yield scenario.keeping([wrong])
+    yield scenario.keeping(range(wrong + 1))
+    for spared in (None, wrong) if len(tensors) > 4 else ():
+        yield scenario.with_tensors(t if i == spared or not t.size else FILLER for i, t in enumerate(tensors))
     length = len(tensors) // 2
     while length > 1:
         yield from (
@@ -44,7 +43,8 @@ def _smaller(scenario: Scenario, failure: Failure) -> Iterator[Scenario]:
         )
         length //= 2
     for condition in reversed(CONDITIONS):
-        yield from condition.undo(scenario)
+        yield from condition.undo(scenario) if condition.shrinks else ()
+    yield scenario.with_tensors(tensor._replace(shape=(tensor.size,)) for tensor in tensors)
     yield from (scenario._replace(events=events[:count]) for count in range(1, len(events)))
     yield from (scenario._replace(events=events[:i] + events[i + 1 :]) for i in range(len(events)))
     yield from (scenario.keeping(i for i in everything if i != dropped) for dropped in reversed(everything))
@@ -58,19 +58,25 @@ def _smaller(scenario: Scenario, failure: Failure) -> Iterator[Scenario]:
     yield scenario._replace(magnitude=0)
 
 
+class _OutOfWork(Exception):
+    pass
+
+
 def shrink(interpreter: Interpreter, scenario: Scenario, failure: Failure) -> ShrunkFailure:
-    tried = {scenario}
     most = MOST_COMPILED_PLAYS if interpreter.subject.samples_shapes else MOST_PLAYS
-    while not isinstance(failure, Hang):
-        for candidate in _smaller(scenario, failure):
-            if candidate in tried or not is_playable(candidate):
-                continue
-            if len(tried) > most:
-                return ShrunkFailure(scenario, failure, minimal=False)
-            tried.add(candidate)
-            if found := interpreter.failure(candidate):
-                scenario, failure = candidate, found
-                break
-        else:
-            return ShrunkFailure(scenario, failure, minimal=True)
-    return ShrunkFailure(scenario, failure, minimal=False)
+    played: dict[Scenario, Failure | None] = {scenario: failure}
+
+    def fails(candidate: Scenario) -> Failure | None:
+        if candidate not in played and is_playable(candidate):
+            if len(played) > most or any(isinstance(earlier, Hang) for earlier in played.values()):
+                raise _OutOfWork
+            played[candidate] = interpreter.failure(candidate)
+        return played.get(candidate)
+
+    try:
+        while smaller := next((s for s in _smaller(scenario, failure) if s not in played and fails(s)), None):
+            scenario, failure = smaller, fails(smaller) or failure
+        needed = [c for c in CONDITIONS if c.is_in(scenario) and not any(map(fails, c.undo(scenario)))]
+    except _OutOfWork:
+        return ShrunkFailure(scenario, failure)
+    return ShrunkFailure(scenario, failure, needed)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from adam_conformance.adapters.subject import Subject
+from adam_conformance.adapters.subject import WIDTH, Subject
 from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios import covering
@@ -19,7 +19,8 @@ NOT_REPEATABLE = Finding(
     "two new optimizers give different results for the same run",
     "Look for state that outlives its optimizer, memory that is not initialised, or randomness.",
 )
-_MOST_SHRUNK = 40
+_MOST_SHRUNK = 20
+_WITH_TAIL = of_tensors(Tensor((WIDTH,)))
 
 
 class Survey:
@@ -31,16 +32,19 @@ class Survey:
         self._counts: dict[Owner, list[tuple[int, int]]] = defaultdict(list)
         self._left_out = [condition for condition in CONDITIONS if subject.unmet(*condition.needs)]
         self._exact = not subject.precision.stochastic
-        self._shrunk = 0
+        self._blamed = 0
         self.stopped_by: Owner | None = None
 
     def run(self) -> "Survey":
         self._compare_runs()
         self._examine(Scenario(), Owner.PLAIN)
         if self.failures.keys() - {Owner.REPEATABLE} and self.interpreter.failure(self._possible(Scenario())[0]):
+            if Owner.PLAIN in self.failures and not self.interpreter.failure(self._possible(_WITH_TAIL)[0]):
+                self.failures[self._planned(Owner.TAILS)] = self.failures.pop(Owner.PLAIN)
             self.stopped_by = next(iter(self.failures))
         for owner, scenario in sweeps(self.subject.samples_shapes):
-            self._examine(scenario, owner)
+            if not self._unmet(owner):
+                self._examine(scenario, owner)
         sets = [Covering.ONE_LIST if self.subject.samples_shapes else Covering.DEFAULT]
         for scenario in (s for name in sets + [Covering.DEEP] * self.subject.deep for s in covering.load(name)):
             self._examine(scenario, Owner.PLAIN)
@@ -58,9 +62,8 @@ class Survey:
         """For a check that consists of its scenarios alone."""
         if self._counts[owner] or owner in self.failures:
             return
-        reasons = [self.subject.unmet(*c.needs) for c in CONDITIONS if c.owner is owner and c.needs]
-        if reasons and all(reasons):
-            raise NotChecked(reasons[0])
+        if reason := self._unmet(owner):
+            raise NotChecked(reason)
         earlier = [failed for failed in self.failures if failed.rank < owner.rank]
         raise Blocked(self.stopped_by or max(earlier or self.failures, key=lambda failed: failed.rank))
 
@@ -85,6 +88,14 @@ class Survey:
                 raise (shrink(self.interpreter, part, failure) if shrinking else failure) from None
             result.count(playback.conclusive, playback.judged)
 
+    def _planned(self, owner: Owner) -> Owner:
+        return owner if owner.is_planned(self.subject.samples_shapes) else Owner.SAMPLE
+
+    def _unmet(self, owner: Owner) -> str:
+        """Why the subject can meet none of this check's conditions, or nothing."""
+        reasons = [self.subject.unmet(*c.needs) for c in CONDITIONS if c.owner is owner and c.needs]
+        return reasons[0] if reasons and all(reasons) else ""
+
     def _possible(self, scenario: Scenario) -> list[Scenario]:
         """Without what the adapter cannot do, and without what has been seen to fail."""
         parts = without(scenario if self._exact else scenario._replace(judges_bits=False), self._left_out)
@@ -108,26 +119,22 @@ class Survey:
 
     def _blame(self, scenario: Scenario, failure: Failure, sweep: Owner) -> bool:
         """Whether a check was blamed that had not been, so that there is something new to work round."""
-        if isinstance(failure, Hang):
-            self.failures.setdefault(sweep, ShrunkFailure(scenario, failure, minimal=False))
-            self.stopped_by = sweep if failure.evidence.broken else None
-            return False
-        self._shrunk += 1
-        if self._shrunk > _MOST_SHRUNK:
-            self.failures.setdefault(Owner.PLAIN, ShrunkFailure(scenario, failure, minimal=False))
+        # A failure that cannot be placed is its sweep's, but must not be forgiven as an advisory.
+        sweep = Owner.BESIDE_ABSENT if sweep is Owner.ABSENT else sweep
+        self._blamed += 1
+        if isinstance(failure, Hang) or self._blamed > _MOST_SHRUNK:
+            self.failures.setdefault(sweep, ShrunkFailure(scenario, failure))
+            if isinstance(failure, Hang) and failure.evidence.broken:
+                self.stopped_by = sweep
             return False
         shrunk = shrink(self.interpreter, scenario, failure)
-        if not isinstance(shrunk.failure, Hang) and not self.interpreter.failure(shrunk.scenario):
+        if shrunk.conditions is not None and not self.interpreter.failure(shrunk.scenario):
             self.failures.setdefault(
                 Owner.REPEATABLE, Failure(f"{failure}\n  Played again, it passed.", NOT_REPEATABLE)
             )
             return False
-        # What is left out as unproved must not be forgiven as an advisory.
-        owner = (
-            shrunk.owner if shrunk.minimal and shrunk.conditions else Owner.PLAIN if sweep is Owner.ABSENT else sweep
-        )
-        reported = owner if owner.is_planned(self.subject.samples_shapes) else Owner.SAMPLE
-        self.failures.setdefault(reported, shrunk)
+        owner = shrunk.owner if shrunk.conditions else sweep
+        self.failures.setdefault(self._planned(owner), shrunk)
         left_out = [c for c in CONDITIONS if c in self._left_out or c.owner is owner]
         is_new, self._left_out = len(left_out) > len(self._left_out), left_out
         return is_new

@@ -35,7 +35,7 @@ from adam_conformance.scenarios.shapes import Shape
 
 Sweep = tuple[Owner, Scenario]
 # Large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.
-TALL: Shape = (1024, 8)
+TALL: Shape = (1088, 4)
 _DECAYING = ORDINARY._replace(weight_decay=DECAY)
 _VIEWS: dict[Layout, list[Shape]] = {
     Layout.TRANSPOSED: [(75, 67), (6, 6)],  # larger than a tile and no multiple of one; and square
@@ -116,9 +116,10 @@ def _checkpoints(one: Scenario) -> Iterator[Sweep]:
     yield Owner.RESUME, one._replace(events=(STEP, *CHECKPOINTS[-1], STEP))
 
 
-def _groups() -> Iterator[Sweep]:
+def _groups(samples_shapes: bool) -> Iterator[Sweep]:
     """Groups that differ from the first in one setting only, which batching by the others loses."""
     twins = (_DECAYING, *(setting.put(_DECAYING, setting.of(OTHER)) for setting in Setting), _DECAYING)
+    twins = twins[:2] if samples_shapes else twins
     groups = tuple(Group((Tensor(),), settings, late=number == len(twins) - 1) for number, settings in enumerate(twins))
     yield Owner.GROUPS, Scenario(groups, (STEP, ADD_GROUPS, STEP, STEP))
 
@@ -148,7 +149,7 @@ def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
         Owner.SPARSE: Tensor(TALL, Gradient.ZERO_AFTER_OTHERS, Extent.MOST_ROWS),
     }.items():
         yield owner, of_tensors(Tensor(), special, decay=DECAY, steps=3)
-    yield from _groups()
+    yield from _groups(samples_shapes)
     yield from _checkpoints(decaying)
     if samples_shapes:
         yield Owner.SAMPLE, of_shapes([(0,), (), (7,), (2, 3), (2, 3), (0, 3), (257,), (4096,), (1031, 1019)])

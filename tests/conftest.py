@@ -4,16 +4,8 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from adam_conformance import diagnosis
-
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
-
-
-@pytest.fixture(autouse=True)
-def _patient_diagnosis(monkeypatch):
-    """A busy machine must not decide what a test sees. The benchmarks time the diagnosis."""
-    monkeypatch.setattr(diagnosis, "SECONDS", 120)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from adam_conformance.runner.options import Options
 
 ROOT = Path(__file__).parent.parent
 # Leaving checks out can only let a fault through, so a failure without these is a failure with them.
-SLOW_CHECKS = ("step-count/long-run", "update/search")
+SLOW_CHECKS = ("step-count/long-run",)
 
 
 def check_without(implementation, skipped=SLOW_CHECKS, **options):

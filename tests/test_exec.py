@@ -145,7 +145,7 @@ def test_misbehaviour_gives_one_message_with_the_last_request(mode, message):
 @pytest.mark.parametrize(
     ("mode", "checks", "message"),
     [
-        ("crashes-on-empty", ["shapes/empty", "shapes/launches"], "signal 6"),
+        ("crashes-on-empty", ["shapes/empty"], "signal 6"),
         ("never-reads", ["shapes/million"], "stopped reading"),
     ],
 )

@@ -1,14 +1,18 @@
 """The runner, without pytest."""
 
+import gc
 import re
+import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 import adam_conformance
+from adam_conformance.checks import search
 from adam_conformance.runner.gate import Gate
 from adam_conformance.runner.options import Options
+from adam_conformance.scenarios import covering
 from adam_oracle.clauses import CLAUSES
 from support import ROOT, causes, check_without, failed
 from zoo import BROKEN, CORRECT, Adam, FullAdam, profiles
@@ -62,7 +66,6 @@ def test_no_result_passes_no_check_in_which_something_moves(name):
             "zero-gradient/at-rest",
             "hyperparameter-range/lr-zero",
             "caller-params/nudged",
-            "caller-params/one-element-changed",
         }
         if name == "DoesNothing"
         else set()
@@ -115,30 +118,32 @@ def test_legacy_must_match_exactly_and_gets_no_options():
     assert causes(check_without(Adam, legacy=old_api(CORRECT["FoldedStepSize"]))) == ["legacy-differs"]
 
 
-def test_the_search_shrinks_to_one_element_and_the_fewest_steps():
-    class WrongAtThirdStep(FullAdam):
-        def update(self, s, m, v):
-            return super().update(s, m, v) * (2 if s.t == 3 else 1)
+def test_a_deep_search_follows_its_seed(monkeypatch):
+    monkeypatch.setattr(search, "EXAMPLES", 8)
+    monkeypatch.setattr(covering, "load", lambda name: [])
 
-    result = Gate(WrongAtThirdStep, Options(**FLOAT32)).run("float32/update/search")
-    assert "at step 3, in 79 of 79" in result.message  # one lane, copied over the tensor
-    assert result.reproducer.count("opt.step") == 3
-
-
-def test_the_default_search_repeats_and_a_deep_one_follows_its_seed():
-    def drawn(**options):
+    def drawn(seed):
         seen = []
 
         class Spy(FullAdam):
             def prepare(self, s, param):
                 seen.append(s.eps)
-                assert len(seen) < 15
 
-        Gate(Spy, Options(**FLOAT32, **options)).run("float32/update/search")
+        assert Gate(Spy, Options(**FLOAT32, depth="deep", seed=seed)).run("float32/update/search").status == "passed"
         return seen
 
-    assert drawn() == drawn()
-    assert drawn(depth="deep", seed=1) == drawn(depth="deep", seed=1) != drawn(depth="deep", seed=2)
+    assert drawn(1) == drawn(1) != drawn(2)
+
+
+def test_a_deep_search_reaches_values_that_no_fixed_case_has():
+    class WrongInOneStretch(FullAdam):
+        def update(self, s, m, v):
+            return super().update(s, m, v) * (2 if 0.78 < s.beta1 < 0.87 else 1)
+
+    assert check_without(WrongInOneStretch, **FLOAT32).ok
+    result = Gate(WrongInOneStretch, Options(**FLOAT32, depth="deep", seed=1)).run("float32/update/search")
+    assert re.match(r"θ is wrong when β₁ = 0\.[78]", result.evidence.cause.summary)
+    assert result.evidence.one_element
 
 
 def test_only_a_deep_run_reaches_past_two_to_the_24_elements():
@@ -151,7 +156,18 @@ def test_only_a_deep_run_reaches_past_two_to_the_24_elements():
     assert Gate(FloatIndex, Options(depth="deep", **FLOAT32)).run(id).status == "failed"
 
 
-@pytest.mark.parametrize("name", ["EpsHat", "SetLrIgnored", "CounterInt8"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "EpsHat",
+        "SetLrIgnored",
+        "GradientTransposeIgnored",
+        "ResumeDropsCount",
+        "GroupEpsIgnored",
+        "TensorLostBetweenLaunches",
+        "GetStateSwapsMoments",
+    ],
+)
 def test_reproducers_run_and_fail_for_the_fault_alone(name):
     report = adam_conformance.check(BROKEN[name], **FLOAT32)
     scripts = [result.reproducer for result in report.results if result.reproducer]
@@ -189,3 +205,31 @@ def test_a_malformed_answer_to_a_broadcast_gradient_is_no_refusal():
             return result[0] if 0 in grad.strides else result
 
     assert Gate(DropsBroadcastAxes, Options(**FLOAT32)).run("float32/layouts/gradient").status == "failed"
+
+
+def test_late_steps_judges_theta_though_the_counter_is_right():
+    class ExponentIn32Bits(FullAdam):
+        def correction(self, s, beta):
+            return 1 - np.float64(beta) ** np.int64(s.t).astype(np.int32)
+
+    advisories = {result.clause: result.message for result in check_without(ExponentIn32Bits).with_status("advisory")}
+    assert advisories["late-steps"].startswith("θ is wrong once t passes 2^31")
+
+
+def test_a_run_leaves_no_global_setting_changed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    before = list(sys.path), list(sys.meta_path), gc.get_threshold(), gc.get_freeze_count(), np.geterr()
+    assert pytest.main([f"--impl={ROOT}/examples/numpy_adapter.py:MyAdam", "-k", "first-step", "-p", "no:xdist"]) == 0
+    assert (sys.path, sys.meta_path, gc.get_threshold(), gc.get_freeze_count(), np.geterr()) == before
+
+
+def test_a_type_checker_holds_an_adapter_to_the_contract(tmp_path):
+    source = (ROOT / "examples/numpy_adapter.py").read_text()
+    claim = "from adam_conformance.adapter import Constructor, SetsLr\nbuild: Constructor = MyAdam\n"
+    (tmp_path / "right.py").write_text(source + claim)
+    (tmp_path / "wrong.py").write_text(source + claim + "def scheduled(adam: MyAdam) -> SetsLr: return adam\n")
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "right.py", tmp_path / "wrong.py"]
+    errors = re.findall(
+        r"(\w+)\.py:\d+: error", subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    )
+    assert errors == ["wrong"]

@@ -1,7 +1,9 @@
 import pytest
 
 import adam_conformance
-from support import check_without, failed
+from adam_conformance.runner.gate import Gate
+from adam_conformance.runner.options import Options
+from support import ROOT, check_without, failed
 from zoo import BROKEN
 
 WAIVER = '[[waiver]]\nid = "{}"\nreason = "reported upstream"\n'
@@ -25,7 +27,7 @@ def run(tmp_path, content, adapter=TRANSPOSE):
 def test_a_waived_failure_still_runs_and_makes_the_result_partial(tmp_path, content):
     report = run(tmp_path, content)
     assert (report.ok, report.verdict, report.dialect) == (True, "partial", None)
-    assert ["θ is wrong" in result.message for result in report.with_status("waived")] == [True, True]
+    assert ["θ is wrong" in result.message for result in report.with_status("waived")] == [True]
 
 
 def test_a_waived_check_that_passes_fails_the_run(tmp_path):
@@ -60,3 +62,22 @@ def test_waiving_everything_proves_nothing(tmp_path):
 def test_a_malformed_file_is_refused_with_its_line(tmp_path, content, message):
     with pytest.raises(adam_conformance.InputError, match=message):
         run(tmp_path, content)
+
+
+@pytest.mark.parametrize(("adapter", "dtype"), [("numpy", "float32"), ("numpy", "bfloat16"), ("jax", "float32")])
+def test_every_released_check_id_is_still_there(adapter, dtype):
+    released = (ROOT / f"tests/released/checks-{adapter}-{dtype}.txt").read_text().split()
+    assert set(released) - set(Gate(adapter, Options(dtypes=[dtype])).ids) == set()
+
+
+def test_a_waiver_hides_no_other_fault(tmp_path):
+    class Both(TRANSPOSE, BROKEN["ResumeDropsCount"]):
+        pass
+
+    assert {result.clause for result in run(tmp_path, RIGHT, Both).with_status("failed")} == {"resume"}
+
+
+def test_a_waiver_of_what_once_failed_beside_the_fault_is_not_stale(tmp_path):
+    released = ("shapes/empty", "shapes/launches", "groups/own-settings")
+    report = run(tmp_path, "".join(WAIVER.format(f"*/{id}") for id in released), BROKEN["EmptyTensorEndsList"])
+    assert (failed(report), [result.name for result in report.with_status("waived")]) == ([], ["shapes/empty"])

@@ -66,7 +66,7 @@ def _made_plain(tensor: Tensor) -> Tensor:
     return _tidied(Tensor(tensor.shape if tensor.size else (), gradient, tensor.extent, theta, memory=tensor.memory))
 
 
-def _draft(random: Random, lengths: tuple[int, ...], plain: bool = False) -> Draft:
+def random_draft(random: Random, lengths: tuple[int, ...], plain: bool = False) -> Draft:
     while True:
         tidy = _made_plain if plain else _tidied
         groups = (Group(tuple(tidy(draw_tensor(random)) for _ in range(n)), draw_settings(random)) for n in lengths)
@@ -153,7 +153,7 @@ def _witnesses(random: Random, drafts: int) -> dict[int, tuple[Draft, int]]:
     for number in range(drafts):
         lengths = random.choice([(1,), (1,), (2,), (3,), (1, 1), (1, 1), (1, 2), (2, 1, 1)])
         lengths = random.choice([(68,), (30, 38), (60, 8)]) if number % 40 == 0 else lengths
-        draft = _draft(random, lengths, plain=random.random() < 0.25)
+        draft = random_draft(random, lengths, plain=random.random() < 0.25)
         for position, place in enumerate(places(draft.scenario)):
             met = met_by(*place)
             found |= dict.fromkeys(met[~seen[met]].tolist(), (draft, position))
@@ -217,7 +217,7 @@ def main(effort: float = 1.0) -> None:
     weights = np.where(is_pair(np.arange(BASE**3)), _PAIR_WEIGHT, 1.0)
     witnesses = _witnesses(random, int(80_000 * effort))
     search = Search(
-        [_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, _THRIFT
+        [random_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, _THRIFT
     )
     search.improve(random, int(250_000 * effort), heat=3)
     default = [draft.scenario for draft in search.drafts]

@@ -51,7 +51,8 @@ class Arguments:
                 self.names[ours] = found or usual[ours]
             elif ours != "weight_decay":
                 wanted = " and ".join(usual[ours])
-                raise WrongSignature(name, f"it does not take {wanted}")
+                hint = " (an optimizer without ε, such as Lion, is not Adam)" * (ours == "eps")
+                raise WrongSignature(name, f"it does not take {wanted}{hint}")
         theirs = [name for names in self.names.values() for name in names]
         if clash := options.keys() & {*theirs, *_SPELLINGS}:
             raise InputError(f"the option {min(clash)} cannot be set: the suite chooses the hyperparameters")

@@ -7,6 +7,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -58,25 +59,35 @@ def load_implementation(implementation: Any, options: Options, *, legacy: bool =
     if name.lower() == "numpy":
         return replace(_wrap(NumpyAdamW, "numpy", options, legacy), twin=NumpyAdam)
     if name.lower() in _BUILT_IN:
-        target, twin = map(_resolve, _BUILT_IN[name.lower()])
+        target, twin = (_resolve(built_in, None) for built_in in _BUILT_IN[name.lower()])
         shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
         return replace(
             _wrap(target, name.lower(), options, legacy),
             twin=_wrap(twin, name, replace(options, options=shared), legacy).build,
         )
-    return _wrap(_resolve(name), name, options, legacy)
+    with ExitStack() as search_path:
+        loaded = _wrap(_resolve(name, search_path), name, options, legacy)
+        return replace(loaded, close=search_path.pop_all().close)  # it may import more while it runs
 
 
 def load_legacy(implementation: Any, options: Options) -> Implementation:
     return load_implementation(implementation, replace(options, options={}), legacy=True)
 
 
-def _resolve(name: str) -> Any:
+def _search_also(folder: Path, place: int, undo: ExitStack) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(place, entry := str(folder))
+        undo.callback(lambda: entry in sys.path and sys.path.remove(entry))
+
+
+def _resolve(name: str, search_path: ExitStack | None) -> Any:
     source, _, attribute = name.rpartition(":")
     if not (source and attribute):
         raise InputError(f"unknown implementation {name!r}; give {_FORMS}")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
+    if search_path:
+        _search_also(Path.cwd(), 0, search_path)
+        if source.endswith(".py"):  # for the modules beside it
+            _search_also(Path(source).expanduser().resolve().parent, len(sys.path), search_path)
     try:
         module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except (InputError, KeyboardInterrupt):
@@ -100,8 +111,6 @@ def _import_file(path: Path) -> ModuleType:
     path = path.expanduser().resolve()
     if not path.is_file():
         raise InputError(f"there is no file {path}")
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # for the modules beside it
     # A name of its own, since the file may be called torch.py.
     name = f"adam_implementation_{path.stem.replace('.', '_')}"
     spec = importlib.util.spec_from_file_location(name, path)

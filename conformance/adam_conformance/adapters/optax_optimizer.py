@@ -48,10 +48,11 @@ class _Program:
     def __init__(self, factory: Any, arguments: Arguments, device: Any, jit: bool) -> None:
         self.factory, self.arguments, self.device = factory, arguments, device
         self.traced = jit and self._can_trace()
-        self.init, self.step, self.repeat = map(self._compiled, (self._init, self.untraced_step, self._repeat))
+        self.step, self.repeat = map(self._compiled, (self.untraced_step, self._repeat))
+        self.init = self._compiled(self._init, {"xla_backend_optimization_level": 0})  # it only fills in zeros
 
-    def _compiled(self, function: Any) -> Any:
-        return jax.jit(function, static_argnums=0) if self.traced else function
+    def _compiled(self, function: Any, options: dict[str, Any] | None = None) -> Any:
+        return jax.jit(function, static_argnums=0, compiler_options=options) if self.traced else function
 
     def _can_trace(self) -> bool:
         groups, params = (Settings()._asdict(),), [np.zeros(1, np.float32)]

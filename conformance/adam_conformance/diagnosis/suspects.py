@@ -1,4 +1,4 @@
-"""Known faults, each as a small twist on the one set of equations."""
+"""Known faults, each as a small change to the one set of equations."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple

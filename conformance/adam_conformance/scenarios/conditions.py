@@ -176,7 +176,7 @@ def _settings() -> Iterator[Condition]:
 
 def _schedules() -> Iterator[Condition]:
     def never_to_zero(scenario: Scenario) -> list[Scenario]:
-        zero, other = Event(Action.SET_LR, 0.0), Event(Action.SET_LR, OTHER.lr)
+        zero, other = Event(Action.SET_LR, 0.0), Event(Action.SET_LR, OTHER.lr / 2)
         return [scenario._replace(events=tuple(other if event == zero else event for event in scenario.events))]
 
     changed = _of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
@@ -281,10 +281,10 @@ def _shapes() -> Iterator[Condition]:
     yield rank(0, Owner.SCALARS)
     yield Condition("a tensor has 1 dimension", lambda s: len(s.tensor.shape) == 1)
     yield from (rank(count, Owner.RANKS).needing(Trait.IGNORES_SHAPES) for count in range(2, 6))
-    yield _shaped("its rows divide by 64", Owner.RANKS, shapes.has_wide_rows)
-    unit_axis = _shaped("it has an axis of size 1", Owner.UNIT_AXES, shapes.has_unit_axis)
+    yield _shaped("a tensor's rows divide by 64", Owner.RANKS, shapes.has_wide_rows)
+    unit_axis = _shaped("a tensor has an axis of size 1", Owner.UNIT_AXES, shapes.has_unit_axis)
     yield unit_axis.needing(Trait.IGNORES_SHAPES).meeting(Tier.PAIRS)
-    yield _shaped("its size is no multiple of 64", Owner.TAILS, shapes.has_tail)
+    yield _shaped("a tensor's size is no multiple of 64", Owner.TAILS, shapes.has_tail)
     yield Condition("a tensor is small", lambda s: s.tensor.size <= shapes.SIZE_BORDERS[1])
     for border, owner in zip(
         shapes.SIZE_BORDERS, (Owner.BLOCKS, Owner.BLOCKS, Owner.CHUNKS, Owner.MILLION), strict=True

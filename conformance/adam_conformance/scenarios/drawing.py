@@ -39,6 +39,8 @@ CHECKPOINTS: tuple[tuple[Event, ...], ...] = (
     (SAVE, STEP, RESUME),
     (SAVE, STEP, RESUME_ELSEWHERE),
     (SAVE, STEP, ROLL_BACK),
+    (SAVE, STEP, RESUME_ELSEWHERE, STEP, ROLL_BACK),
+    (SAVE, STEP, RESUME, STEP, RESUME_ELSEWHERE),
     (SAVE, STEP, RESUME, STEP, ROLL_BACK),
 )
 # α before the first, second, third and fifth step.
@@ -48,7 +50,7 @@ SCHEDULES: tuple[tuple[float | None, ...], ...] = (
     (0.53, 0.0, 0.3, 0.0),
     (0.0, None, 0.3, 1e-3),
 )
-ABSENCES = ((0,), (1, 2), (3,))
+ABSENCES = ((0,), (1, 2), (3, 4))
 EMPTY_SHAPES = ((0,), (0, 3), (2, 0, 2))
 
 

@@ -7,7 +7,7 @@ from adam_conformance.scenarios.conditions import CONDITIONS, Condition
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.model import DECAY, ORDINARY, Scenario, Setting, Tensor, is_playable
 from adam_conformance.scenarios.owners import Owner
-from adam_conformance.scenarios.shapes import PLAIN_SHAPE
+from adam_conformance.scenarios.shapes import PLAIN_SHAPE, has_tail
 
 # The limit is on work, so that a busy machine gives the same answer.
 MOST_PLAYS, MOST_COMPILED_PLAYS = 700, 120
@@ -45,6 +45,10 @@ def _smaller(scenario: Scenario, failure: Failure) -> Iterator[Scenario]:
     for condition in reversed(CONDITIONS):
         yield from condition.undo(scenario) if condition.shrinks else ()
     yield scenario.with_tensors(tensor._replace(shape=(tensor.size,)) for tensor in tensors)
+    yield scenario.with_tensors(
+        t._replace(shape=(-(-t.shape[0] // 64) * 64, *t.shape[1:])) if has_tail(t.shape) and t.shape[0] > 64 else t
+        for t in tensors
+    )
     yield from (scenario._replace(events=events[:count]) for count in range(1, len(events)))
     yield from (scenario._replace(events=events[:i] + events[i + 1 :]) for i in range(len(events)))
     yield from (scenario.keeping(i for i in everything if i != dropped) for dropped in reversed(everything))

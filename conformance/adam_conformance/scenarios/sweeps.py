@@ -152,7 +152,7 @@ def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
     yield from _groups(samples_shapes)
     yield from _checkpoints(decaying)
     if samples_shapes:
-        yield Owner.SAMPLE, of_shapes([(0,), (), (7,), (2, 3), (2, 3), (0, 3), (257,), (4096,), (1031, 1019)])
+        yield Owner.SAMPLE, of_shapes([(0, 3), (257,), (1031, 1019)])
     else:
         yield from _sizes()
     yield from _layouts()

@@ -256,3 +256,17 @@ class PeriodicDenormalSweep(Adam):
 
     def store(self, s, m, v):
         super().store(s, m, np.where(v < 1e-20, 0, v) if s.t % 1000 == 0 else v)
+
+
+@broken()
+class CallsCountedApartFromT(FullAdam):
+    """After 2,000 calls it takes plain gradient steps. Setting t does not move that count."""
+
+    calls = 0
+
+    def step(self, grads, params):
+        self.calls += 1
+        return super().step(grads, params)
+
+    def update(self, s, m, v):
+        return super().update(s, m, v) if self.calls <= 2000 else s.lr * m

@@ -77,7 +77,7 @@ def load_legacy(implementation: Any, options: Options) -> Implementation:
 def _search_also(folder: Path, place: int, undo: ExitStack) -> None:
     if str(folder) not in sys.path:
         sys.path.insert(place, entry := str(folder))
-        undo.callback(lambda: entry in sys.path and sys.path.remove(entry))
+        undo.callback(lambda: sys.path.remove(entry) if entry in sys.path else None)
 
 
 def _resolve(name: str, search_path: ExitStack | None) -> Any:

@@ -46,4 +46,5 @@ def _report(owner: Owner, suite: Suite, result: Result) -> None:
 def _lists(lists: list[list[Shape]], suite: Suite, result: Result) -> None:
     suite.survey.pass_blame(Owner.BLOCKS, Owner.CHUNKS)
     for number, shapes in enumerate(lists):
-        suite.survey.play(of_shapes(shapes, steps=1 if number else 2), result, shrinking=True)
+        scenario = of_shapes(shapes, steps=1 if number else 2)._replace(judges_gradients=False)
+        suite.survey.play(scenario, result, shrinking=True)

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from adam_oracle.clauses import SHOULD
@@ -87,7 +87,7 @@ class Result:
 
     def encoded(self) -> str:
         """As text, which can pass from one process to another."""
-        return json.dumps(vars(self), default=asdict)
+        return json.dumps(vars(self), default=vars)
 
     @staticmethod
     def decoded(text: str) -> "Result":

@@ -40,8 +40,9 @@ def _side_by_side(values: dict[int, Array]) -> dict[int, Array]:
 class Arrays:
     """Each method takes some tensors' positions and values, and gives their arrays by position."""
 
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self._tensors = tensors
+    def __init__(self, tensors: list[Tensor], judges_gradients: bool) -> None:
+        self._tensors, self._judges_gradients = tensors, judges_gradients
+        self._edits_results = any(tensor.memory is Memory.SAME_PARAMETER for tensor in tensors)
         self._strided: dict[int, GuardedView] = {}  # a parameter keeps its view, as a model's does
         self._retired: list[GuardedView] = []
         self._reused: dict[int, Array] = {}
@@ -103,24 +104,25 @@ class Arrays:
             else:
                 array = own.copy()
             arrays[position], memory = array, guarded.base if guarded else array
-            self._lent.append(_Lent(position, memory, memory.tobytes(), guarded))
+            if guarded or self._judges_gradients or tensor.memory is Memory.SAME_GRADIENT:
+                self._lent.append(_Lent(position, memory, memory.tobytes(), guarded))
         for position, array in _side_by_side(adjacent).items():
             arrays[position] = array
             self._lent.append(_Lent(position, array, array.tobytes(), None))
         return arrays
 
-    def after_step(self, results: list[Array], judges_gradients: bool) -> None:
+    def after_step(self, results: list[Array]) -> None:
         # The step before's gradients too: one may have become the optimizer's state.
         for which, gradients in (("its", self._lent), ("the step before's", self._lent_before)):
             for lent in gradients:
                 if not lent.content.startswith(lent.memory):  # type: ignore[arg-type]  # compared without a copy
                     _written_outside(lent.guarded, "gradient")
-                    if judges_gradients:
+                    if self._judges_gradients:
                         cause = Finding(
                             "gradients-overwritten", "the caller's gradients are overwritten", "Work on a copy."
                         )
                         raise Failure(f"A step overwrote {which} gradient of tensor {lent.position}", cause)
-        self._results, self._lent_before = results, []
+        self._results, self._lent_before = results if self._edits_results else [], []
         for lent in self._lent:
             if self._tensors[lent.position].memory is not Memory.SAME_GRADIENT:
                 self._lent_before.append(lent)

@@ -85,6 +85,10 @@ class Condition(NamedTuple):
     def needing(self, *needs: Need) -> "Condition":
         return self._replace(needs=needs)
 
+    def only_where(self, also: Callable[[Situation], bool]) -> "Condition":
+        holds = self.holds
+        return self._replace(holds=holds and (lambda situation: holds(situation) and also(situation)))
+
     def meeting(self, tier: Tier) -> "Condition":
         return self._replace(tier=tier)
 
@@ -157,8 +161,14 @@ def _settings() -> Iterator[Condition]:
     def decay(words: str, owner: Owner, has: Callable[[Settings], bool], instead: float) -> Condition:
         return _of_settings(words, owner, has, lambda s: s._replace(weight_decay=instead), Family.DECAY)
 
+    def is_ordinary(settings: Settings) -> bool:
+        """A zero takes a term out of the update, and with it any fault in that term."""
+        return min(settings.lr, *settings.betas, settings.eps) > 0 and settings.lr * settings.weight_decay < 1
+
     yield Condition("λ = 0", lambda s: not s.state.settings.weight_decay)
-    yield decay("λ > 0", Owner.DECAY, lambda s: s.weight_decay > 0, 0.0)
+    yield Condition("α, β and ε are above 0, and α·λ is below 1", lambda s: is_ordinary(s.state.settings))
+    decaying = decay("λ > 0", Owner.DECAY, lambda s: s.weight_decay > 0, 0.0)
+    yield decaying._replace(holds=lambda s: s.state.settings.weight_decay == DECAY and s.state.settings.lr > 0)
     yield decay("λ = 1", Owner.DECAY, lambda s: s.weight_decay == 1, DECAY)
     yield decay("α·λ = 1", Owner.FULL_DECAY, lambda s: s.lr * s.weight_decay == 1, DECAY)
     yield at_zero(Setting.EPS, Owner.EPS_ZERO)
@@ -180,7 +190,9 @@ def _schedules() -> Iterator[Condition]:
         return [scenario._replace(events=tuple(other if event == zero else event for event in scenario.events))]
 
     changed = _of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
-    yield changed._replace(holds=lambda s: bool(s.state.earlier_lrs))
+    yield changed._replace(
+        holds=lambda s: bool(s.state.earlier_lrs) and 0 not in (*s.state.earlier_lrs, s.state.settings.lr)
+    )
     yield Condition("α is changed from 0", lambda s: 0 in s.state.earlier_lrs and s.state.settings.lr > 0)
     yield changed._replace(
         words="α is changed to 0",
@@ -195,15 +207,16 @@ def _gradients() -> Iterator[Condition]:
         return lambda tensor: tensor.gradient is kind and tensor.extent is not Extent.WHOLE
 
     def at(steps: Callable[[int], bool], condition: Condition) -> Condition:
-        return condition._replace(holds=lambda s: steps(s.taken) and bool(condition.holds and condition.holds(s)))
+        return condition.only_where(lambda s: steps(s.taken))
 
+    yield Condition("the gradient rises", lambda s: s.tensor.gradient is Gradient.RISING)
     yield at(bool, _valued("the gradient falls", Owner.FALLING, Gradient.FALLING))
     yield at(bool, _valued("the gradient changes sign", Owner.SIGN_CHANGES, Gradient.ALTERNATING))
     yield _valued("the gradient is zero", Owner.AT_REST, Gradient.ZERO)
     late_start = _valued("the first gradients are zero", Owner.LATE_START, Gradient.ZERO_AT_FIRST)
     yield at(lambda taken: taken > 1, late_start).meeting(Tier.PAIRS)
     pause = _valued("the gradient is zero after others", Owner.PAUSE, Gradient.ZERO_AFTER_OTHERS)
-    yield at(lambda taken: taken not in (0, 2), pause)
+    yield at(lambda taken: taken in (2, 4), pause)
     yield _valued("the gradient is tiny", Owner.TINY, Gradient.TINY)
     yield _valued("the gradient is huge", Owner.HUGE, Gradient.HUGE, Family.HUGE)
     nan = _valued("a gradient is NaN", Owner.NAN_GRADIENT, Gradient.NAN, Family.NAN)
@@ -404,7 +417,7 @@ def _time() -> Iterator[Condition]:
     yield Condition("it is the first step", lambda s: s.state.start + s.taken == 0)
     yield Condition(
         "it is the fifth step or a later one",
-        lambda s: s.taken >= 4,
+        lambda s: s.taken >= 4 and not s.state.start,
         Owner.LATER_STEPS,
         at_most_four_steps,
         family=Family.STEP,
@@ -418,36 +431,31 @@ def _time() -> Iterator[Condition]:
 
     checkpoints = (Ability.SAVE, Ability.LOAD)
     yield Condition("", None, Owner.RESUME, lambda scenario: [scenario._replace(judges_bits=False)], checkpoints)
-    saved = _of_events("the optimizer is saved", Owner.RESUME, Action.SAVE, family=Family.LOAD).needing(*checkpoints)
-    yield saved._replace(undo=lambda scenario: [scenario.without(Action.SAVE, *LOADS)])
-    yield _of_events(
-        "a checkpoint is loaded into a new optimizer", Owner.RESUME, Action.RESUME, family=Family.LOAD
-    ).needing(*checkpoints)
-    yield (
-        _of_events(
-            "a checkpoint is loaded into an optimizer built with other settings",
-            Owner.RESUME_ELSEWHERE,
-            Action.RESUME_ELSEWHERE,
-            RESUME,
-            Family.LOAD,
-        )
-        .needing(*checkpoints, Ability.SAVES_SETTINGS)
-        .meeting(Tier.PAIRS)
-    )
-    yield _of_events(
-        "a checkpoint is loaded into an optimizer that has gone further",
-        Owner.ROLLBACK,
-        Action.ROLL_BACK,
+    saved = _of_events("the optimizer is saved", Owner.RESUME, Action.SAVE, family=Family.LOAD)
+    loaded = "a checkpoint is loaded into"
+    elsewhere = _of_events(
+        f"{loaded} an optimizer built with other settings",
+        Owner.RESUME_ELSEWHERE,
+        Action.RESUME_ELSEWHERE,
         RESUME,
         Family.LOAD,
-    ).needing(*checkpoints, Trait.OWNS_PARAMS)
-    yield Condition(
-        "there is a second load",
-        lambda s: sum(map(LOADS.__contains__, s.past)) > 1,
-        Owner.RESUME,
-        loaded_once,
-        checkpoints,
     )
+    back = _of_events(
+        f"{loaded} an optimizer that has gone further", Owner.ROLLBACK, Action.ROLL_BACK, RESUME, Family.LOAD
+    )
+    for condition in (
+        saved._replace(undo=lambda scenario: [scenario.without(Action.SAVE, *LOADS)]),
+        _of_events(f"{loaded} a new optimizer", Owner.RESUME, Action.RESUME, family=Family.LOAD),
+        elsewhere.needing(Ability.SAVES_SETTINGS).meeting(Tier.PAIRS),
+        back.needing(Trait.OWNS_PARAMS),
+        Condition(
+            "there is a second load", lambda s: sum(map(LOADS.__contains__, s.past)) > 1, Owner.RESUME, loaded_once
+        ),
+    ):
+        # A checkpoint from before the first step has no moments to lose, so it cannot stand for a later one.
+        yield condition.needing(*checkpoints, *condition.needs).only_where(lambda s: not saved_early(s))
+        early = Condition(f"{condition.words}, before the first step", condition.holds, tier=Tier.PAIRS)
+        yield early.only_where(saved_early)
     yield Condition(
         "the save comes before the first step", saved_early, Owner.RESUME, never_saved_early, checkpoints, shrinks=False
     )
@@ -474,6 +482,9 @@ def _memory() -> Iterator[Condition]:
         return shared.undo(scenario._replace(judges_gradients=False))  # an overwritten gradient cannot be shared
 
     shared = _valued("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
+    yield Condition(
+        "both arrays are contiguous", lambda s: s.tensor.param_layout is s.tensor.grad_layout is Layout.CONTIGUOUS
+    )
     yield Condition("", None, Owner.EXPOSED_STATE, lambda s: [s._replace(judges_state=False)], (Ability.GET_STATE,))
     yield Condition("", None, Owner.GRADIENTS_UNCHANGED, never_mind_gradients)
     yield _valued("the caller reuses the gradient's memory", Owner.GRADIENTS_REUSED, Memory.SAME_GRADIENT).meeting(

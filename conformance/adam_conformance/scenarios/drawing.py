@@ -48,6 +48,7 @@ SCHEDULES: tuple[tuple[float | None, ...], ...] = (
     (None, None, None, None),
     (None, 0.11, 0.53, 0.3),
     (0.53, 0.0, 0.3, 0.0),
+    (0.53, 1e-3, 0.3, None),
     (0.0, None, 0.3, 1e-3),
 )
 ABSENCES = ((0,), (1, 2), (3, 4))
@@ -56,34 +57,36 @@ EMPTY_SHAPES = ((0,), (0, 3), (2, 0, 2))
 
 class Timeline(NamedTuple):
     checkpoint: tuple[Event, ...]
-    early: bool  # the checkpoint comes before the first step
     schedule: tuple[float | None, ...]
+    early: bool  # the checkpoint comes before the first step
     jumps: bool
     adds_groups: bool
+    adds_after_checkpoint: bool
     bystander: bool
     short: bool  # it ends with the third step
 
     @property
     def events(self) -> tuple[Event, ...]:
         first, second, third, fifth = ([] if lr is None else [Event(Action.SET_LR, lr)] for lr in self.schedule)
+        added = [ADD_GROUPS] * self.adds_groups
         return (
             *[Event(Action.JUMP, LATE_T)] * self.jumps, *first, *self.checkpoint * self.early, STEP,
-            *second, *[ADD_GROUPS] * self.adds_groups, *[BYSTANDER] * self.bystander, STEP,
-            *third, *self.checkpoint * (not self.early), STEP,
+            *second, *added * (not self.adds_after_checkpoint), *[BYSTANDER] * self.bystander, STEP,
+            *third, *self.checkpoint * (not self.early), *added * self.adds_after_checkpoint, STEP,
             *[STEP, *fifth, *[STEP] * (1 + self.adds_groups)] * (not self.short),
         )  # fmt: skip
 
 
 def draw_timeline(random: Random) -> Timeline:
-    early, jumps, adds_groups, bystander, short = (random.random() < 0.4 for _ in range(5))
-    return Timeline(random.choice(CHECKPOINTS), early, random.choice(SCHEDULES), jumps, adds_groups, bystander, short)
+    switches = (random.random() < 0.4 for _ in Timeline._fields[2:])
+    return Timeline._make((random.choice(CHECKPOINTS), random.choice(SCHEDULES), *switches))
 
 
 def draw_settings(random: Random) -> Settings:
     settings = Settings() if random.random() < 0.2 else ORDINARY
     for setting in list(Setting)[:-1] if settings == ORDINARY else ():
         settings = setting.put(settings, 0.0) if random.random() < 0.25 else settings
-    return settings._replace(weight_decay=random.choice((0.0, 0.0, DECAY, 1.0, 1 / (settings.lr or ORDINARY.lr))))
+    return settings._replace(weight_decay=random.choice((0.0, DECAY, DECAY, 1.0, 1 / (settings.lr or ORDINARY.lr))))
 
 
 @cache

@@ -26,6 +26,7 @@ from adam_conformance.scenarios.model import (
     LOADS,
     OTHER,
     ROLL_BACK,
+    SAVE,
     STEP,
     Action,
     Gradient,
@@ -122,15 +123,16 @@ class Playback:
             judging,
         )
         self.batches = _batches(tuple(group.tensors for group in scenario.groups))
-        self.arrays = Arrays(scenario.tensors)
+        self.arrays = Arrays(scenario.tensors, judging and scenario.judges_gradients)
         start = interpreter.start(scenario.magnitude, 0)
         self.progress = [Progress(start, batch.tiling.gather(start.inputs.params)) for batch in self.batches]
         self.conclusive = self.judged = 0
         self._groups = tuple(GroupState(group.settings) for group in scenario.groups[: scenario.early_groups])
+        self._compares_bits = scenario.judges_bits and SAVE in scenario.events
         self._first_results: dict[tuple[int, Track], Array] = {}
 
     def run(self) -> None:
-        driver, saved = self._build(), _Checkpoint(None, self.progress)
+        driver, saved = self._build(), _Checkpoint(None, [])
         for event, groups in unfold(self.scenario):
             earlier, self._groups = self._groups, groups
             if event.action is Action.STEP:
@@ -206,11 +208,11 @@ class Playback:
         order = range(len(params))
         results = driver.step([grads.get(position) for position in order], [params[position] for position in order])
         for i, track in tracks.items():
-            before = self.progress[i]
+            before = self.progress[i] if self.batches[i].absent or not self.judging else None
             self.progress[i] = Progress(track, flatten([results[p] for p in self.batches[i].positions]), before)
         if self.judging:
             self._judge(driver, list(tracks))
-        self.arrays.after_step(results, self.judging and self.scenario.judges_gradients)
+        self.arrays.after_step(results)
 
     def _judge(self, driver: Driver, live: list[int]) -> None:
         stepped: list[tuple[Batch, Step]] = []
@@ -225,7 +227,8 @@ class Playback:
             elif isinstance(track, Step):
                 self._compare(batch, track, "params", theta, track.expected)
                 self._require_nan_to_show(batch, track, theta)
-                self._require_same_bits(i, track, theta)
+                if self._compares_bits:
+                    self._require_same_bits(i, track, theta)
                 self.conclusive += batch.tiling.count(track.conclusive)
                 self.judged += batch.tiling.size
                 stepped.append((batch, track))
@@ -262,10 +265,6 @@ class Playback:
     def _require_same_bits(self, batch: int, step: Step, theta: Array) -> None:
         """A step that was taken between a save and a load is taken again after it."""
         first = self._first_results.setdefault((batch, step), theta)
-        if (
-            first is not theta
-            and self.scenario.judges_bits
-            and (how := difference(first, theta, ("unbroken", "resumed")))
-        ):
+        if first is not theta and (how := difference(first, theta, ("unbroken", "resumed"))):
             cause = Finding("resume", "the results are within bounds, but not bit for bit those of an unbroken run")
             raise Failure(f"At step {step.t}, with {step.settings}, {how}", cause)

@@ -74,7 +74,7 @@ def _inputs(steps_taken: int, magnitude: int, precision: Precision) -> _Inputs:
         Gradient.ALTERNATING: (-1.0) ** i,
         Gradient.ZERO: 0.0,
         Gradient.ZERO_AT_FIRST: float(i > 1),
-        Gradient.ZERO_AFTER_OTHERS: float(i in (0, 2)),
+        Gradient.ZERO_AFTER_OTHERS: float(i in (0, 1, 3)),
         Gradient.TINY: tiny,
         Gradient.HUGE: huge,
         Gradient.NAN: math.nan,

@@ -71,10 +71,12 @@ def test_every_released_check_id_is_still_there(adapter, dtype):
 
 
 def test_a_waiver_hides_no_other_fault(tmp_path):
-    class Both(TRANSPOSE, BROKEN["ResumeDropsCount"]):
+    class Both(BROKEN["ParameterTransposeIgnored"], BROKEN["ResumeDropsCount"]):
         pass
 
-    assert {result.clause for result in run(tmp_path, RIGHT, Both).with_status("failed")} == {"resume"}
+    assert {
+        result.clause for result in run(tmp_path, WAIVER.format("*/layouts/parameter*"), Both).with_status("failed")
+    } == {"resume"}
 
 
 def test_a_waiver_of_what_once_failed_beside_the_fault_is_not_stale(tmp_path):

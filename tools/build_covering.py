@@ -1,4 +1,4 @@
-"""Builds the covering sets from the table of conditions, by a seeded local search. It takes about ten minutes.
+"""Builds the covering sets from the table of conditions, by a seeded local search. It takes about a quarter of an hour.
 
 Run it after any change to the table, to the lanes or to what can be drawn.
 """
@@ -31,7 +31,7 @@ _ONE_LIST: list[list[Shape]] = [
 _PAIR_WEIGHT = 30
 # What things cost the NumPy gate, in milliseconds; and how many triples a millisecond must be worth.
 _ELEMENT_STEP, _ORACLE_STEP, _TENSOR_STEP, _TENSOR_LOADED = 1.8e-5, 0.42, 0.045, 0.01
-_THRIFT = 8
+_THRIFT = 9
 
 
 class Draft(NamedTuple):

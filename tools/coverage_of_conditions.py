@@ -9,7 +9,7 @@ import numpy as np
 from adam_conformance.scenarios.conditions import CONDITIONS, LAUNCH_BORDERS, Situation, Tier
 from adam_conformance.scenarios.lanes import Step, Track, lanes_of
 from adam_conformance.scenarios.layouts import Layout
-from adam_conformance.scenarios.model import STEP, Extent, Gradient, Scenario, Tensor, Theta, unfold
+from adam_conformance.scenarios.model import LOADS, SAVE, STEP, Extent, Gradient, Scenario, Tensor, Theta, unfold
 from adam_oracle.dialects import PLAIN
 from adam_oracle.formats import FLOAT32
 from adam_oracle.numbers import Array
@@ -53,9 +53,9 @@ def _frames(frame: Scenario, group: int, absent: tuple[int, ...]) -> list[tuple[
     steps, past, track, saved = [], [], None, None
     with np.errstate(all="ignore"):
         for event, states in unfold(frame):
-            if event.action == "save":
+            if event == SAVE:
                 saved = track
-            elif event.action in ("resume", "resume elsewhere", "roll back"):
+            elif event.action in LOADS:
                 track = saved
             elif event == STEP and group < len(states) and (state := states[group]).steps - 1 not in absent:
                 track = (track or _start(state.start)).after(state.settings)

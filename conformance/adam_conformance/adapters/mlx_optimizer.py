@@ -1,6 +1,7 @@
 """Any MLX optimizer class as an adapter."""
 
 import functools
+from importlib.metadata import version
 from typing import Any
 
 import mlx.core as mx
@@ -17,7 +18,7 @@ from adam_oracle.numbers import Array
 def load(target: Any, name: str, options: Options) -> Implementation:
     arguments = Arguments(target, name, options.options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
     build = functools.partial(MlxAdapter, target, arguments)
-    return Implementation(name, build, defaults=arguments.defaults, versions={"mlx": mx.__version__})
+    return Implementation(name, build, defaults=arguments.defaults, versions={"mlx": version("mlx")})
 
 
 def _as_mlx(array: Array, dtype: Any = None) -> Any:

@@ -16,6 +16,7 @@ from adam_oracle.numbers import Array
 
 _AT_ZERO = ("update/defaults", "update/dyadic", "epsilon/around-default", "bias-correction/long-memories")
 _DECAYS = (0.01, 0.7, 20.0)
+DECAY_LEAKS = Finding("decay-leaks", "λ changes the result even at θ = 0", "Use one code path for every λ.")
 
 
 def checks(suite: Suite) -> Iterator[Check]:
@@ -46,10 +47,9 @@ def _require_equal(case: Case, runs: dict[str, Array], cause: Finding) -> None:
 def _same_for_every_decay(suite: Suite, result: Result) -> None:
     suite.subject.require(Trait.OWNS_PARAMS)
     suite.survey.pass_blame(Owner.REPEATABLE, Owner.REPEATABLE)
-    cause = Finding("decay-leaks", "λ changes the result even at θ = 0", "Use one code path for every λ.")
     for case, plain in _verified(suite, _AT_ZERO[:2], result):
         for decay in _DECAYS:
-            _require_equal(case, {"λ=0": plain, f"λ={decay}": _record(suite, case, decay)}, cause)
+            _require_equal(case, {"λ=0": plain, f"λ={decay}": _record(suite, case, decay)}, DECAY_LEAKS)
 
 
 def _legacy(suite: Suite, result: Result) -> None:

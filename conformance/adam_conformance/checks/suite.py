@@ -43,10 +43,10 @@ class Suite:
     def solve(self, case: Case) -> Vector:
         return solve(self.subject.adapt(case), self.subject.dialect, self.subject.precision, ("params",))
 
-    def control(self, id: str = PLAIN_LANES.id) -> None:
+    def control(self, id: str = PLAIN_LANES.id, steps: int | None = None) -> None:
         """A check that stands on this golden case is not to blame where the case fails by itself."""
         try:
-            verify(self.subject, self.vector(id))
+            verify(self.subject, self.vector(id).first(steps) if steps else self.vector(id))
         except Failure:
             raise Blocked(id) from None
 

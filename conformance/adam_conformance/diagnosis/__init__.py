@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from adam_conformance.checks.compatibility import DECAY_LEAKS
 from adam_conformance.checks.suite import Suite
 from adam_conformance.diagnosis import arithmetic, degenerate, neighbours, onset, ranges, scenarios
 from adam_conformance.diagnosis.fitting import Observations
@@ -96,10 +97,9 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
         [r for r in failed if r.name not in suite.cases and r.name != Owner.PLAIN and not r.evidence.narrowly]
     )
     if explanation := arithmetic.explain(seen, hint):
-        explained = {"decay-leaks"} if "decay-after" in explanation.dialect else set()
-        return explanation.dialect, arithmetic.findings(seen, explanation) + [
-            c for c in structural if c.id not in explained
-        ]
+        found = arithmetic.findings(seen, explanation)
+        said = {finding.id for finding in found} | ({DECAY_LEAKS.id} if "decay-after" in explanation.dialect else set())
+        return explanation.dialect, found + [cause for cause in structural if cause.id not in said]
     if neighbour := neighbours.find(seen):
         return None, [neighbour]
     if extreme := ranges.find(seen):

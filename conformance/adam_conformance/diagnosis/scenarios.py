@@ -43,7 +43,7 @@ _ADVICE = {
     ),
 }
 _SPECIAL_CASE = ("only-when", "Look for a code path or a special case that this sets off.")
-_SHORT_PERIOD = 8
+_SHORT_PERIOD = 7
 
 
 def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
@@ -142,11 +142,10 @@ def _scenario_lines(scenario: Scenario) -> list[str]:
 
 def _simplest(scenario: Scenario, failure: Mismatch) -> list[Scenario]:
     """With the wrong element alone, with its values in every element, and with a short period of values."""
-    wrong, lane = failure.element.tensor, (failure.value.lane,)
     tensors = list(enumerate(scenario.tensors))
-    uniform = [t._replace(lanes=lane if i == wrong else tuple(lanes_of(t, i)[:1].tolist())) for i, t in tensors]
-    short = [t._replace(lanes=tuple(dict.fromkeys(lanes_of(t, i).tolist()))[: _SHORT_PERIOD - 1]) for i, t in tensors]
+    uniform = [tensor._replace(lanes=(failure.value.lane,)) for _, tensor in tensors]
     single = [t._replace(shape=(1,) * len(t.shape)) if t.size else t for t in uniform]
+    short = [t._replace(lanes=tuple(dict.fromkeys(lanes_of(t, i).tolist()))[:_SHORT_PERIOD]) for i, t in tensors]
     return [scenario.with_tensors(each) for each in (single, uniform, short)]
 
 

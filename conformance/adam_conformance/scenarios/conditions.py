@@ -10,6 +10,7 @@ from adam_conformance.scenarios import shapes
 from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
 from adam_conformance.scenarios.model import (
     DECAY,
+    IN_PART,
     LOADS,
     OTHER,
     RESUME,
@@ -176,6 +177,12 @@ def _settings() -> Iterator[Condition]:
     yield at_zero(Setting.BETA2, Owner.BETA2_ZERO)
     yield at_zero(Setting.LR, Owner.LR_ZERO)
     yield _of_settings(
+        "β₁ = β₂",
+        Owner.PLAIN,
+        lambda s: s.betas[0] == s.betas[1] > 0,
+        lambda s: s._replace(betas=(s.betas[0] / 2, s.betas[1])),
+    ).meeting(Tier.PAIRS)
+    yield _of_settings(
         "α, β and ε are the defaults",
         Owner.DEFAULTS,
         lambda s: s[:3] == Settings()[:3],
@@ -266,7 +273,7 @@ def _gradients() -> Iterator[Condition]:
 
 def _parameters() -> Iterator[Condition]:
     yield Condition("θ is fed back", lambda s: s.tensor.theta is Theta.FED_BACK and s.taken > 0)
-    set_by_caller = (Theta.CHANGED, Theta.ZERO, Theta.CHANGED_IN_PART, Theta.NAN_IN_PART)
+    set_by_caller = (Theta.CHANGED, Theta.ZERO, *IN_PART)
     yield _of_tensors(
         "the caller changes θ between steps",
         Owner.CHANGED_PARAMS,
@@ -277,6 +284,7 @@ def _parameters() -> Iterator[Condition]:
     for words, owner, value in (
         ("θ is zero at every step", Owner.ZERO_PARAMS, Theta.ZERO),
         ("the caller changes only a few elements of θ", Owner.ONE_ELEMENT_CHANGED, Theta.CHANGED_IN_PART),
+        ("θ and the gradient each have one sign, but for a zero in θ", Owner.CHANGED_PARAMS, Theta.ONE_SIGNED),
         ("an element of θ is NaN", Owner.NAN_PARAMETER, Theta.NAN_IN_PART),
     ):
         yield _valued(words, owner, value, Family.THETA, Theta.CHANGED).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)

@@ -84,7 +84,9 @@ def draw_timeline(random: Random) -> Timeline:
 
 def draw_settings(random: Random) -> Settings:
     settings = Settings() if random.random() < 0.2 else ORDINARY
-    for setting in list(Setting)[:-1] if settings == ORDINARY else ():
+    if settings == ORDINARY and random.random() < 0.15:
+        settings = settings._replace(betas=(settings.betas[1],) * 2)
+    for setting in list(Setting)[:-1] if settings != Settings() else ():
         settings = setting.put(settings, 0.0) if random.random() < 0.25 else settings
     return settings._replace(weight_decay=random.choice((0.0, DECAY, DECAY, 1.0, 1 / (settings.lr or ORDINARY.lr))))
 

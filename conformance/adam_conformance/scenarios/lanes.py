@@ -8,7 +8,7 @@ import numpy as np
 
 from adam_conformance.judge import Intervals
 from adam_conformance.scenarios.layouts import BROADCAST_AXIS
-from adam_conformance.scenarios.model import IN_PART, Extent, Gradient, Tensor, Theta
+from adam_conformance.scenarios.model import Extent, Gradient, Tensor, Theta
 from adam_conformance.scenarios.tiling import PERIOD, scrambled
 from adam_oracle import equations
 from adam_oracle.dialects import Dialect
@@ -24,6 +24,14 @@ _GRADIENTS = np.array([0.71, -0.23, 1.13, -0.47, 0.17, -0.89, 0.37])
 _THETAS = np.array([0.29, 0.53, -0.13, -0.41, -0.61, 0.19, 0.11])
 _KINDS = list(Gradient)
 _THETA_KINDS = [Theta.FED_BACK, Theta.CHANGED, Theta.ZERO, Theta.NAN_IN_PART]
+# The kinds that are mixtures: that of most elements, and that of one in each period.
+_THETA_LANES = {
+    Theta.CHANGED_IN_PART: (Theta.FED_BACK, Theta.CHANGED),
+    Theta.NAN_IN_PART: (Theta.FED_BACK, Theta.NAN_IN_PART),
+    Theta.ONE_SIGNED: (Theta.CHANGED, Theta.ZERO),
+    Theta.OTHER_AT_CONSTRUCTION: (Theta.FED_BACK, Theta.FED_BACK),
+}
+_NEGATIVE = 3  # the variant whose gradient and θ both are
 _GRID = (len(_KINDS), len(_THETA_KINDS), len(_GRADIENTS))
 _KIND, _THETA_KIND, _VARIANT = (axis.ravel() for axis in np.indices(_GRID))
 # The lanes whose θ the caller sets anew at every step.
@@ -45,13 +53,15 @@ def _mixture(tensor: Tensor, position: int) -> Array:
         first = np.arange(tensor.size).reshape(tensor.shape).take([0], BROADCAST_AXIS[tensor.grad_layout])
         places = np.broadcast_to(first, tensor.shape).ravel()
     lanes = scrambled(len(_GRADIENTS))[places % PERIOD + position * 5]
+    if tensor.theta is Theta.ONE_SIGNED:
+        lanes[:] = _NEGATIVE
     kind: Array | int = _KINDS.index(tensor.gradient)
     if tensor.extent is not Extent.WHOLE and period:
         kind = kind * (places * places % 7 < 2 if tensor.extent is Extent.SOME else places // row % 17 != 1)
     lanes += kind * _GRID[1] * _GRID[2]
-    theta = Theta.CHANGED if tensor.theta is Theta.CHANGED_IN_PART else tensor.theta
-    if theta in _THETA_KINDS and period:
-        lanes[period * 2 // 3 if tensor.theta in IN_PART else slice(None)] += _THETA_KINDS.index(theta) * _GRID[2]
+    most, few = _THETA_LANES.get(tensor.theta, (tensor.theta, tensor.theta))
+    lanes += _THETA_KINDS.index(most) * _GRID[2]
+    lanes[period * 2 // 3 :][:1] += (_THETA_KINDS.index(few) - _THETA_KINDS.index(most)) * _GRID[2]
     return lanes
 
 
@@ -85,7 +95,8 @@ def _inputs(steps_taken: int, magnitude: int, precision: Precision) -> _Inputs:
     # A tiny update shows only in a tiny θ.
     sizes = np.where((_KINDS.index(Gradient.TINY) == _KIND) & (_VARIANT > 0), tiny, 1.0)
     by_kind = np.array([1.0, 1.0, 0.0, math.nan if i else 1.0])[_THETA_KIND]
-    params = _THETAS[(_VARIANT + 3 * i) % len(_THETAS)] * (1 + i / 9) * sizes * by_kind + 0.0
+    # Every other change only flips the sign, which keeps every norm.
+    params = _THETAS[(_VARIANT + 3 * (i // 2)) % len(_THETAS)] * (1 + i // 2 / 9) * (-1) ** i * sizes * by_kind + 0.0
     return _Inputs(_rounded(grads, precision.grads), _rounded(params, precision.params))
 
 

@@ -23,18 +23,21 @@ class Layout(StrEnum):
     CHANNELS_LAST = "channels-last"
     UNIT_STRIDES = "given odd strides in axes of size 1"
     PADDED = "sliced from wider rows"
+    PADDED_FURTHER = "sliced from much wider rows"
     FIRST_AXES_SWAPPED = "transposed in its first two axes"
     LAST_AXES_SWAPPED = "transposed in its last two axes"
     OFFSET = "contiguous at an odd offset"
     ONE_BUFFER = "next to another in one buffer"
     REVERSED = "sliced in reverse"
+    REVERSED_ROWS = "sliced in reverse along its last axis"
     BROADCAST_ROW = "broadcast from a row"
     BROADCAST_COLUMN = "broadcast from a column"
 
 
+_PADDING = {Layout.PADDED: 3, Layout.PADDED_FURTHER: 8}
 BROADCAST_AXIS = {Layout.BROADCAST_ROW: 0, Layout.BROADCAST_COLUMN: -1}
 # Not every framework has such arrays, so refusing them is no fault. Misreading them is.
-MAY_BE_REFUSED = frozenset({Layout.REVERSED, *BROADCAST_AXIS})
+MAY_BE_REFUSED = frozenset({Layout.REVERSED, Layout.REVERSED_ROWS, *BROADCAST_AXIS})
 
 
 class Placement(NamedTuple):
@@ -66,12 +69,14 @@ def placement(layout: Layout, shape: Shape) -> Placement | None:
         strides = _dense(shape, orders[layout])
     elif layout is Layout.SLICED:
         strides = [2 * stride for stride in dense]
-    elif layout is Layout.PADDED:
-        strides = _dense((*shape[:-1], shape[-1] + 3), axes)
+    elif layout in _PADDING:
+        strides = _dense((*shape[:-1], shape[-1] + _PADDING[layout]), axes)
     elif layout is Layout.UNIT_STRIDES:
         strides = [stride + 36 * (length == 1) for stride, length in zip(dense, shape, strict=True)]
     elif layout is Layout.REVERSED:
         strides = [-dense[0], *dense[1:]]
+    elif layout is Layout.REVERSED_ROWS:
+        strides = [*dense[:-1], -1]
     elif layout in BROADCAST_AXIS:
         strides = [0 if axis == axes[BROADCAST_AXIS[layout]] else stride for axis, stride in enumerate(dense)]
     differing = [length for length, *pair in zip(shape, strides, dense, strict=True) if pair[0] != pair[1]]

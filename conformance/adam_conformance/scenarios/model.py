@@ -11,8 +11,8 @@ from adam_oracle.equations import Settings
 
 # Exact in no format, and with short memories, so that the bounds stay narrow.
 ORDINARY = Settings(0.3, (0.3, 0.6), 0.3, 0.0)
-# As ordinary, but different in every setting.
-OTHER = Settings(0.17, (0.45, 0.7), 0.19, 0.4)
+# Different in every setting, and with more digits than anything prints by default.
+OTHER = Settings(1 / 6, (4 / 9, 5 / 7), 2 / 11, 3 / 7)
 DECAY = 0.7
 
 
@@ -65,10 +65,11 @@ class Theta(StrEnum):
     ZERO = "zero"
     NAN_IN_PART = "NaN in part"
     CHANGED_IN_PART = "changed in part"
+    ONE_SIGNED = "one-signed"  # changed, with one sign throughout but for a zero; so is the gradient
     OTHER_AT_CONSTRUCTION = "other at construction"
 
 
-IN_PART = (Theta.CHANGED_IN_PART, Theta.NAN_IN_PART)
+IN_PART = (Theta.CHANGED_IN_PART, Theta.NAN_IN_PART, Theta.ONE_SIGNED)
 
 
 class Memory(StrEnum):

@@ -1,11 +1,11 @@
 """Each check's own scenarios: its condition alone, at every value that the covering set has no room for."""
 
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import permutations, product
 
 from adam_conformance.scenarios.conditions import LAUNCH_BORDERS
 from adam_conformance.scenarios.drawing import CHECKPOINTS, EMPTY_SHAPES
-from adam_conformance.scenarios.layouts import BROADCAST_AXIS, Layout
+from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
 from adam_conformance.scenarios.model import (
     ADD_GROUPS,
     BYSTANDER,
@@ -32,11 +32,13 @@ from adam_conformance.scenarios.model import (
 )
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import Shape
+from adam_oracle.equations import Settings
 
 Sweep = tuple[Owner, Scenario]
 # Large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.
 TALL: Shape = (1088, 4)
 _DECAYING = ORDINARY._replace(weight_decay=DECAY)
+_MANY_DIGITS = Settings(1 / 3, (2 / 7, 5 / 9), 3 / 11, 2 / 3)
 _VIEWS: dict[Layout, list[Shape]] = {
     Layout.TRANSPOSED: [(75, 67), (6, 6)],  # larger than a tile and no multiple of one; and square
     Layout.CHANNELS_LAST: [(2, 3, 4, 5), (2, 3, 2, 3, 2)],
@@ -61,7 +63,7 @@ def around(*borders: int) -> list[Shape]:
 def _sizes() -> Iterator[Sweep]:
     lists: dict[Owner, list[Shape]] = {
         Owner.TAILS: [(size,) for size in range(1, 66)],
-        Owner.EQUAL: [(4, 3), (4, 3), (3, 4), (12,), (12,), (4, 3)],
+        Owner.EQUAL: [*[(4, 3)] * 9, (3, 4), *[(12,)] * 5, (4, 3)],
         Owner.SCALARS: [()] * 7,
         Owner.RANKS: [(2, 3), (4, 4), (2, 3, 5), (3, 2, 2, 3), (2, 1, 3, 2, 3), (131, 67), (3, 128), (2, 768)],
         # Code takes axes of size 1 as hints of a bias or a norm.
@@ -73,7 +75,7 @@ def _sizes() -> Iterator[Sweep]:
         yield owner, of_shapes(shapes, decay)
     yield Owner.SCALARS, of_shapes([()])
     yield Owner.EMPTY, of_shapes(EMPTY_SHAPES[:1])
-    yield Owner.LIST, of_shapes([(3,)] * 130)
+    yield Owner.LIST, of_shapes([(601,)] * 130)  # small, but together they fill any bucket
     yield Owner.RANKS, of_shapes([(2**16 + 1, 2), (2, 2**16 + 1)], steps=1)
     yield Owner.CHUNKS, of_shapes([*around(2**14, 2**15, 2**16), (10_001,), (100_003,)])
     last = LAUNCH_BORDERS[-1]
@@ -95,6 +97,9 @@ def _layouts() -> Iterator[Sweep]:
             views = product(_VIEWS.get(layout, [(3, 4, 5)]), (When.AT_FIRST, When.LATER))
             tensors = [strided._replace(shape=shape, strided=when) for shape, when in views]
             yield owner, of_tensors(*tensors, decay=DECAY, steps=3)._replace(judges_state=False)
+    usual = (layout for layout in list(Layout)[1:] if layout not in MAY_BE_REFUSED and placement(layout, (5, 4)))
+    pairs = (Tensor((5, 4), param_layout=first, grad_layout=second) for first, second in permutations(usual, 2))
+    yield Owner.BOTH_LAYOUTS, of_tensors(*pairs, steps=1)
     adjacent = Tensor(param_layout=Layout.ONE_BUFFER, grad_layout=Layout.ONE_BUFFER)
     listed = (adjacent._replace(shape=shape) for shape in ((5,), (79,), (3, 4), (3, 4)))
     yield Owner.ONE_BUFFER, of_tensors(*listed, decay=DECAY, steps=2)
@@ -111,7 +116,22 @@ def _checkpoints(one: Scenario) -> Iterator[Sweep]:
     ):
         yield owner, one._replace(events=(STEP, STEP, SAVE, STEP, load, STEP, STEP))
         # A save after a save, after a change of α, straight after a load, and in a run that was itself resumed.
-        chain = (STEP, SAVE, STEP, SAVE, changed(0.11), SAVE, STEP, changed(0.53), load, SAVE, load, STEP, SAVE, STEP)
+        chain = (
+            STEP,
+            SAVE,
+            STEP,
+            SAVE,
+            changed(1 / 9),
+            SAVE,
+            STEP,
+            changed(7 / 13),
+            load,
+            SAVE,
+            load,
+            STEP,
+            SAVE,
+            STEP,
+        )
         yield owner, one._replace(events=(*chain, load, STEP, STEP))
     yield Owner.RESUME, one._replace(events=(STEP, *CHECKPOINTS[-1], STEP))
 
@@ -121,7 +141,20 @@ def _groups(samples_shapes: bool) -> Iterator[Sweep]:
     twins = (_DECAYING, *(setting.put(_DECAYING, setting.of(OTHER)) for setting in Setting), _DECAYING)
     twins = twins[:2] if samples_shapes else twins
     groups = tuple(Group((Tensor(),), settings, late=number == len(twins) - 1) for number, settings in enumerate(twins))
-    yield Owner.GROUPS, Scenario(groups, (STEP, ADD_GROUPS, STEP, STEP))
+    yield (
+        Owner.GROUPS,
+        Scenario(groups, (STEP, ADD_GROUPS, STEP, Event(Action.SET_LR, ORDINARY.lr), STEP)),
+    )  # which some of them have already
+
+
+def _dozens_of_steps(samples_shapes: bool) -> Sweep:
+    """Enough for both corrections to reach 1 and for a tensor to look dead; and then back to the first step."""
+    kinds = (Gradient.RISING, Gradient.ZERO, Gradient.ZERO_AFTER_OTHERS)[: 1 if samples_shapes else None]
+    group = Group(
+        tuple(Tensor(gradient=kind) for kind in kinds), _DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1)
+    )
+    events = (STEP, SAVE, *[STEP] * 33, ROLL_BACK, STEP)
+    return Owner.LATER_STEPS, Scenario((group,), events)
 
 
 def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
@@ -150,7 +183,9 @@ def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
     }.items():
         yield owner, of_tensors(Tensor(), special, decay=DECAY, steps=3)
     yield from _groups(samples_shapes)
-    yield from _checkpoints(decaying)
+    yield from _checkpoints(decaying.with_settings(lambda _: _MANY_DIGITS))
+    yield Owner.CHANGED_PARAMS, of_tensors(Tensor(gradient=Gradient.ZERO, theta=Theta.CHANGED))
+    yield _dozens_of_steps(samples_shapes)
     if samples_shapes:
         yield Owner.SAMPLE, of_shapes([(0, 3), (257,), (1031, 1019)])
     else:

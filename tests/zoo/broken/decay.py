@@ -225,3 +225,19 @@ class DecaySkippedForUnitInitialisedVectors(Adam):
     def prepare(self, s, param):
         if param.ndim == 1 and param.size > 1 and (param == 1).all():
             s.weight_decay = 0.0
+
+
+@broken()
+class NonPositiveParametersTakenForZero(DecaysSome):
+    """Tests for an all-zero tensor by its maximum."""
+
+    def decays(self, s, p):
+        return not p.size or p.max() != 0
+
+
+@broken()
+class IdleTensorsStopDecaying(DecaysSome):
+    """A tensor that has had only zero gradients for 16 steps is put to sleep."""
+
+    def decays(self, s, p):
+        return s.t <= 16 or bool(s.v.any())

@@ -238,3 +238,20 @@ class ScheduledLrRoundedToTwelvePlaces(Adam):
 
     def set_lr(self, lr):
         super().set_lr(round(float(lr), 12))
+
+
+@broken()
+class SetLrReturnsEarlyOnFirstGroup(FullAdam):
+    """set_lr does nothing if the first group has that rate already."""
+
+    def set_lr(self, lr):
+        if lr != self.slots[0].lr:
+            super().set_lr(lr)
+
+
+@broken()
+class EqualBetasCancelCorrections(Adam):
+    """With equal betas and no epsilon the corrections are taken to cancel, though one is under a root."""
+
+    def correction(self, s, beta):
+        return 1 if s.beta1 == s.beta2 and not s.eps else super().correction(s, beta)

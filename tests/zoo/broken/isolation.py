@@ -190,3 +190,13 @@ class MasterCopyCheckedBySample(Adam):
             param = master
         s.master = super().step_tensor(s, grad, param)
         return s.master.copy()
+
+
+@broken()
+class MasterCopyGuardedByNorm(Adam):
+    """The master copy is refreshed only if the norm of the parameter has changed, so a flipped sign is lost."""
+
+    def step_tensor(self, s, grad, param):
+        master = getattr(s, "master", param)
+        s.master = super().step_tensor(s, grad, master if np.abs(master).sum() == np.abs(param).sum() else param)
+        return s.master.copy()

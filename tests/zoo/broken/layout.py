@@ -217,3 +217,24 @@ class PartlyBroadcastGradientTakenForScalar(Adam):
         if grad.ndim > 1 and grad.size and grad.shape[-1] > 1 and grad.strides[-1] == 0:
             grad = np.full(grad.shape, grad.flat[0])
         return super().step_tensor(s, grad, param)
+
+
+@broken()
+class GradientReadWithParameterPitch(Adam):
+    """Where both matrices have padded rows, the gradient's are taken to be as far apart as the parameter's."""
+
+    def step_tensor(self, s, grad, param):
+        padded = all(
+            a.ndim == 2 and a.strides[1] == a.itemsize < a.strides[0] / a.shape[1] for a in (grad, param) if a.size
+        )
+        if grad.size and padded and grad.strides[0] > param.strides[0]:
+            grad = as_strided(grad, strides=param.strides)
+        return super().step_tensor(s, grad, param)
+
+
+@broken()
+class ReversedLastAxisNotUndone(MisreadsGradient):
+    """Makes every stride of a gradient positive, and flips back only its first axis."""
+
+    def misread(self, grad):
+        return grad[..., ::-1] if grad.ndim > 1 and grad.strides[-1] < 0 else grad

@@ -254,3 +254,20 @@ class CheckpointCachedUntilCounterMoves(FullAdam):
     def load_slot(self, s, record):
         super().load_slot(s, record)
         s.record = {}
+
+
+@broken()
+class SavePrintsRateWithSixDecimals(FullAdam):
+    """The checkpoint holds the rate as "%f" prints it."""
+
+    def save_slot(self, s):
+        return super().save_slot(s) | {"lr": round(s.lr, 6)}
+
+
+@broken()
+class RollbackKeepsWarmedUpFlag(FullAdam):
+    """A flag turns m's correction off once it has reached 1, and loading does not clear it."""
+
+    def m_hat(self, s, m):
+        s.warm = getattr(s, "warm", False) or self.correction(s, s.beta1) == 1
+        return m if s.warm else super().m_hat(s, m)

@@ -249,3 +249,21 @@ class EmptyTensorLosesPendingLaunch(Adam):
             self.step_tensor(s, g, p) if s.index < done else p
             for s, g, p in zip(self.slots, grads, params, strict=True)
         ]
+
+
+@broken()
+class SmallTensorBucketOverflows(MissesElements):
+    """Tensors of under 1,024 elements share a bucket of 16,384, and what does not fit in it is left out."""
+
+    def missed(self, s, p):
+        start = sum(x.m.size for x in self.slots[: s.index] if x.m.size < 1024)
+        return (p.size < 1024) & (start + positions(p) >= 2**14)
+
+
+@broken()
+class FourEqualMatricesAreStackedWithoutDecay(Adam):
+    """Four or more matrices of one shape go through a stacked kernel, which has no decay."""
+
+    def decay(self, s, p):
+        stacked = p.ndim == 2 and sum(x.m.shape == p.shape for x in self.slots) >= 4
+        return 0 * p if stacked else super().decay(s, p)

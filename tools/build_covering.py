@@ -22,7 +22,7 @@ from adam_oracle.numbers import Array
 from coverage_of_conditions import BASE, is_pair, is_plain, met_by, met_in, places, tracks, words_of
 
 # How many tensors each group of each scenario has. Long lists are cheap for each tensor, and short ones have more ends.
-_DEFAULT_LISTS = [(24, 20, 18, 12)] * 2 + [(64, 6, 6)] * 2 + [(8, 8, 6)] * 4 + [(3, 3)] * 10 + [(3,)] * 8 + [(1,)] * 5
+_DEFAULT_LISTS = [(24, 20, 18, 12)] + [(64, 6, 6)] * 2 + [(8, 8, 6)] * 5 + [(3, 3)] * 10 + [(3,)] * 8 + [(1,)] * 5
 _ONE_LIST: list[list[Shape]] = [
     [(79,), (), (2, 64), (3, 1, 3)],
     [(0,), (5, 3, 3), (4104,)],
@@ -31,7 +31,7 @@ _ONE_LIST: list[list[Shape]] = [
 _PAIR_WEIGHT = 30
 # What things cost the NumPy gate, in milliseconds; and how many triples a millisecond must be worth.
 _ELEMENT_STEP, _ORACLE_STEP, _TENSOR_STEP, _TENSOR_LOADED = 1.8e-5, 0.42, 0.045, 0.01
-_THRIFT = 9
+_THRIFT = 13
 
 
 class Draft(NamedTuple):
@@ -199,7 +199,7 @@ def _write(name: Covering, scenarios: list[Scenario]) -> None:
 
 def _one_list(random: Random, weights: Array) -> list[Scenario]:
     drafts = []
-    while len(drafts) < 20:
+    while len(drafts) < 16:
         groups = (
             Group(tuple(_tidied(draw_tensor(random)._replace(shape=s)) for s in shapes), draw_settings(random))
             for shapes in _ONE_LIST

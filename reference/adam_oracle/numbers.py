@@ -1,9 +1,9 @@
 """The number types that the equations run over: arrays of mpmath numbers, or of float64."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
-import mpmath
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,21 +19,26 @@ class Numbers(NamedTuple):
 
 
 def exact_numbers(bits: int) -> Numbers:
-    context = mpmath.MPContext()  # private, so that nobody else's `mp.prec` matters
-    context.prec = bits
+    @cache
+    def context() -> Any:
+        import mpmath  # only now, since a gate on the shipped vectors needs none of it
+
+        private = mpmath.MPContext()  # so that nobody else's `mp.prec` matters
+        private.prec = bits
+        return private
 
     def convert(value: Any) -> Any:
-        return context.mpf(float(value) if isinstance(value, np.generic) else value)
+        return context().mpf(float(value) if isinstance(value, np.generic) else value)
 
     def divide(numerator: Any, denominator: Any) -> Any:
         # mpmath raises on x/0, where IEEE arithmetic gives NaN or an infinity.
-        return numerator / denominator if denominator else numerator * context.inf
+        return numerator / denominator if denominator else numerator * context().inf
 
     convert_each = np.frompyfunc(convert, 1, 1)
     return Numbers(
         scalar=convert,
         array=lambda values: convert_each(np.asarray(values, object)),
-        sqrt=np.frompyfunc(context.sqrt, 1, 1),
+        sqrt=np.frompyfunc(lambda value: context().sqrt(value), 1, 1),
         divide=np.frompyfunc(divide, 2, 1),
     )
 

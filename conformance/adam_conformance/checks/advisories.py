@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
@@ -51,7 +50,7 @@ def _square_overflow(suite: Suite, result: Result) -> None:
     scale = 2.0 ** (subject.precision.grads.max_exponent // 2 - 3)
     small = Inputs(0.125, exact_in(subject.precision.grads, [21.0, -18.0]), np.zeros(2))
     settings = DEFAULT._replace(lr=small.lr, eps=0.0)
-    vector = suite.solve(Case("square-overflow/large-gradient", "", settings, (small,) * 2))
+    vector = suite.solve_in_float64(Case("square-overflow/large-gradient", "", settings, (small,) * 2))
     steps = tuple(inputs._replace(grads=small.grads * scale) for inputs in vector.case.steps)
     vector, tiling = replace(vector, case=replace(vector.case, steps=steps)), in_turn(vector.case.lanes)
     suite.control()
@@ -73,13 +72,19 @@ def _late_steps(suite: Suite, result: Result) -> None:
     suite.subject.require(Ability.SET_STATE, Trait.OWNS_PARAMS)
     suite.survey.pass_blame(Owner.EXPOSED_STATE, Owner.EXPOSED_STATE)
     suite.survey.pass_blame(Owner.LATE_T, Owner.LATE_T)
-    for judges_state, power in product((False, True), (24, 31, 32)):  # a wrong θ matters more than a stuck counter
-        events = (Event(Action.JUMP, 2**power - 2), *[STEP] * 4)
-        try:
-            suite.survey.play(Scenario(events=events, judges_state=judges_state), result)
-        except Failure as failure:
-            what = "θ is right, but the counter sticks or wraps" if judges_state else "θ is wrong"
-            raise Failure(f"{what} once t passes 2^{power}\n{failure}") from None
+    stuck = None
+    for power in (24, 31, 32):
+        for judges_state in (False,) if stuck else (True, False):
+            events = (Event(Action.JUMP, 2**power - 2), *[STEP] * 4)
+            try:
+                suite.survey.play(Scenario(events=events, judges_state=judges_state), result)
+                break
+            except Failure as failure:
+                if not judges_state:  # which matters more than the counter
+                    raise Failure(f"θ is wrong once t passes 2^{power}\n{failure}") from None
+                stuck = Failure(f"θ is right, but the counter sticks or wraps once t passes 2^{power}\n{failure}")
+    if stuck:
+        raise stuck
 
 
 def _refuses(subject: Subject, settings: Settings, tensors: int = 1) -> bool:

@@ -1,20 +1,18 @@
 """Runs long enough to expose a narrow counter, a count of calls, or a correction that is tabulated or cut off."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from adam_conformance.adapter import Ability, Trait
-from adam_conformance.adapters.subject import WIDTH, Subject
+from adam_conformance.adapters.subject import WIDTH
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, verify
-from adam_conformance.judge import Failure, Intervals
+from adam_conformance.judge import Failure
 from adam_conformance.runner.results import Result
 from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import DYADIC, STEADY, slow_betas
-from adam_oracle.numbers import FAST, Array
-from adam_oracle.solve import Expected, Vector, trajectory
+from adam_oracle.numbers import Array
 
 STEADY_STEPS = 2100
 # The first step of each window of four, in runs that each get betas to suit their length. 70,000 is far enough past
@@ -39,17 +37,9 @@ def _steady(suite: Suite, result: Result) -> None:
     last_period = STEADY.steps - STEADY.period
     later = (last_period + i % STEADY.period for i in range(STEADY_STEPS - STEADY.steps))
     vector = suite.vector(STEADY.id).at_steps([*range(STEADY.steps), *later])
-    verify(
-        suite.subject, _fed_back(suite.subject, vector) if suite.subject.unmet(Trait.OWNS_PARAMS) else vector, result
-    )
-
-
-def _fed_back(subject: Subject, vector: Vector) -> Vector:
-    """Where θ cannot be set, the results do not repeat, and every step is solved in float64."""
-    outcomes = list(trajectory(vector.case, subject.dialect, subject.precision, FAST))
-    exact, lo, hi = map(np.array, zip(*(Intervals.around(outcome, "params") for outcome in outcomes), strict=True))
-    conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
-    return replace(vector, expected={"params": Expected(exact, exact, lo, hi)}, conclusive=conclusive)
+    if suite.subject.unmet(Trait.OWNS_PARAMS):  # θ cannot be set, so the results do not repeat
+        vector = suite.solve_in_float64(vector.case)
+    verify(suite.subject, vector, result)
 
 
 def _long_run(suite: Suite, result: Result) -> None:
@@ -84,7 +74,7 @@ def wake_up(suite: Suite, starts: Sequence[int], length: int, result: Result | N
     driver, taken = subject.start(settings, [params[0].copy()]), 0
     for number, start in enumerate(starts):
         waking, recorded = slice(number * pair, (number + 1) * pair), []
-        vector = suite.solve(Case("step-count/long-run", "", settings, window, Start(start - 1)))
+        vector = suite.solve_in_float64(Case("step-count/long-run", "", settings, window, Start(start - 1)))
         try:
             params = driver.repeat(grads(), next_params(), start - 1 - taken)
             if not np.isfinite(params[0].astype(np.float64)).all():

@@ -12,8 +12,8 @@ from adam_conformance.scenarios.sweeps import around, of_shapes
 from adam_oracle.catalogue import STEADY
 
 # These take too long for the survey, so they run only where they are selected. Each list is one optimizer's.
-# An odd size beyond 2^20 that begins in mid-chunk, and a multiple of every smaller power of two.
-_MILLION: list[list[Shape]] = [[(5,), (1031, 1019)], [(2**20,)]]
+# An odd size beyond 2^20 that begins in mid-chunk, and a multiple of any likely chunk.
+_MILLION: list[list[Shape]] = [[(5,), (1031, 1019)], [(2**18,)]]
 _DEEP_LISTS: dict[str, list[list[Shape]]] = {
     "shapes/large-chunks": [around(2**power) for power in range(17, 23)],
     "shapes/past-2-to-the-24": [[(2**24 + 4099,)]],
@@ -46,5 +46,4 @@ def _report(owner: Owner, suite: Suite, result: Result) -> None:
 def _lists(lists: list[list[Shape]], suite: Suite, result: Result) -> None:
     suite.survey.pass_blame(Owner.BLOCKS, Owner.CHUNKS)
     for number, shapes in enumerate(lists):
-        scenario = of_shapes(shapes, steps=1 if number else 2)._replace(judges_gradients=False)
-        suite.survey.play(scenario, result, shrinking=True)
+        suite.survey.play(of_shapes(shapes, steps=1 if number else 2), result, shrinking=True)

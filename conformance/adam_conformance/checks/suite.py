@@ -4,17 +4,19 @@ from collections.abc import Callable
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
+import numpy as np
+
 from adam_conformance.adapter import Trait
 from adam_conformance.adapters.subject import Subject
 from adam_conformance.checks.vectors import verify
-from adam_conformance.judge import Blocked, Failure
+from adam_conformance.judge import Blocked, Failure, Intervals
 from adam_conformance.runner.results import Result
 from adam_conformance.scenarios.survey import Survey
 from adam_oracle import vector_files
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import PLAIN_LANES, golden_cases
-from adam_oracle.numbers import Array
-from adam_oracle.solve import Vector, solve
+from adam_oracle.numbers import FAST, Array
+from adam_oracle.solve import Expected, Vector, solve, trajectory
 
 _shipped = cache(partial(vector_files.load, quantities=("params",)))
 
@@ -42,6 +44,15 @@ class Suite:
 
     def solve(self, case: Case) -> Vector:
         return solve(self.subject.adapt(case), self.subject.dialect, self.subject.precision, ("params",))
+
+    def solve_in_float64(self, case: Case) -> Vector:
+        """Far quicker, for a check that need not be sharp to a factor of two in float64."""
+        outcomes = list(
+            trajectory(case := self.subject.adapt(case), self.subject.dialect, self.subject.precision, FAST)
+        )
+        exact, lo, hi = map(np.array, zip(*(Intervals.around(outcome, "params") for outcome in outcomes), strict=True))
+        conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
+        return Vector(case, {"params": Expected(exact, exact, lo, hi)}, conclusive)
 
     def control(self, id: str = PLAIN_LANES.id, steps: int | None = None) -> None:
         """A check that stands on this golden case is not to blame where the case fails by itself."""

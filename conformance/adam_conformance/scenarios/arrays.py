@@ -43,6 +43,8 @@ class Arrays:
     def __init__(self, tensors: list[Tensor], judges_gradients: bool) -> None:
         self._tensors, self._judges_gradients = tensors, judges_gradients
         self._edits_results = any(tensor.memory is Memory.SAME_PARAMETER for tensor in tensors)
+        fresh = [tensor.memory is Memory.FRESH for tensor in tensors]
+        self._plain_param = [own and t.param_layout is Layout.CONTIGUOUS for own, t in zip(fresh, tensors, strict=True)]
         self._strided: dict[int, GuardedView] = {}  # a parameter keeps its view, as a model's does
         self._retired: list[GuardedView] = []
         self._reused: dict[int, Array] = {}
@@ -62,6 +64,9 @@ class Arrays:
     def parameters(self, positions: list[int], values: list[Array], steps_taken: int) -> dict[int, Array]:
         arrays, adjacent = {}, {}
         for position, own in zip(positions, values, strict=True):
+            if self._plain_param[position]:
+                arrays[position] = own.copy()
+                continue
             tensor = self._tensors[position]
             layout = tensor.param_layout if tensor.strided.includes(steps_taken) else Layout.CONTIGUOUS
             if layout is Layout.ONE_BUFFER:

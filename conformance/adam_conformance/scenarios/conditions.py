@@ -394,7 +394,7 @@ def _groups() -> Iterator[Condition]:
     yield from map(differing, Setting)
     yield Condition(
         "there are several groups",
-        lambda s: s.group > 0,
+        lambda s: s.group > 0 and not s.added_late,
         Owner.GROUPS,
         ungrouped,
         (Ability.ADD_GROUP,),

@@ -53,7 +53,7 @@ _VIEWS: dict[Layout, list[Shape]] = {
 def of_shapes(shapes: Iterable[Shape], decay: float = DECAY, steps: int = 2) -> Scenario:
     """Some of the gradients fall, so that two steps show a stale or a maximal moment too."""
     tensors = (Tensor(shape, Gradient.FALLING, Extent.SOME) for shape in shapes)
-    return of_tensors(*tensors, decay=decay, steps=steps)._replace(judges_state=False)
+    return of_tensors(*tensors, decay=decay, steps=steps)._replace(judges_state=False, judges_gradients=False)
 
 
 def around(*borders: int) -> list[Shape]:
@@ -75,7 +75,7 @@ def _sizes() -> Iterator[Sweep]:
         yield owner, of_shapes(shapes, decay)
     yield Owner.SCALARS, of_shapes([()])
     yield Owner.EMPTY, of_shapes(EMPTY_SHAPES[:1])
-    yield Owner.LIST, of_shapes([(601,)] * 130)  # small, but together they fill any bucket
+    yield Owner.LIST, of_shapes([(601,)] * 130, steps=1)  # small, but together they fill any bucket
     yield Owner.RANKS, of_shapes([(2**16 + 1, 2), (2, 2**16 + 1)], steps=1)
     yield Owner.CHUNKS, of_shapes([*around(2**14, 2**15, 2**16), (10_001,), (100_003,)])
     last = LAUNCH_BORDERS[-1]

@@ -4,7 +4,6 @@ Run it after any change to the table, to the lanes or to what can be drawn.
 """
 
 import json
-import sys
 from collections import Counter
 from random import Random
 from typing import NamedTuple
@@ -180,6 +179,24 @@ def _completed(random: Random, done: list[Scenario], wanted: Array, witnesses) -
     return more
 
 
+def _pruned(scenarios: list[Scenario]) -> list[Scenario]:
+    """Without the tensors that no pair needs, and that meet too few triples for their cost."""
+    kept = list(scenarios)
+    for number in reversed(range(len(kept))):
+        weights = np.where(is_pair(np.arange(BASE**3)), 1e6, 1.0)
+        weights[met_in(kept[:number] + kept[number + 1 :])] = 0
+
+        def worth(scenario: Scenario, weights: Array = weights) -> float:
+            return weights[met_in([scenario])].sum() - _THRIFT / 3 * sum(_cost(*place) for place in places(scenario))
+
+        for length in (44, 40, 34, 28, 16, 6, 2, 1):
+            for start in range(len(kept[number].tensors) - length, -1, -1):
+                fewer = kept[number].keeping(i for i in range(len(kept[number].tensors)) if not 0 <= i - start < length)
+                if is_playable(fewer) and worth(fewer) > worth(kept[number]):
+                    kept[number] = fewer
+    return kept
+
+
 def _write(name: Covering, scenarios: list[Scenario]) -> None:
     def short(tensor: Tensor) -> tuple:
         return tensor[
@@ -212,24 +229,26 @@ def _one_list(random: Random, weights: Array) -> list[Scenario]:
     return [draft.scenario for draft in search.drafts]
 
 
-def main(effort: float = 1.0) -> None:
+def main() -> None:
     random = Random(0)
     weights = np.where(is_pair(np.arange(BASE**3)), _PAIR_WEIGHT, 1.0)
-    witnesses = _witnesses(random, int(80_000 * effort))
+    witnesses = _witnesses(random, 80_000)
     search = Search(
         [random_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, _THRIFT
     )
-    search.improve(random, int(350_000 * effort), heat=3)
+    search.improve(random, 350_000, heat=3)
     default = [draft.scenario for draft in search.drafts]
     feasible = np.union1d(list(witnesses), met_in(default))
     default += _completed(random, default, feasible[is_pair(feasible)], witnesses)
-    _write(Covering.DEFAULT, sorted(default, key=lambda scenario: len(scenario.tensors)))
-    met = met_in(default)
+    default.sort(key=lambda scenario: len(scenario.tensors))
+    _write(Covering.DEFAULT, pruned := _pruned(default))
+    met = met_in(pruned)
     print(f"{np.count_nonzero(~is_pair(met))} of {np.count_nonzero(~is_pair(feasible))} triples", flush=True)
     print(Counter(words for missing in np.setdiff1d(feasible, met) for words in words_of(missing)).most_common(12))
     _write(Covering.ONE_LIST, _one_list(random, weights * is_pair(np.arange(BASE**3))))
-    _write(Covering.DEEP, _completed(random, default, feasible, witnesses) if effort >= 1 else [])
+    unpruned = [scenario for scenario in default if scenario not in pruned]
+    _write(Covering.DEEP, unpruned + _completed(random, default, feasible, witnesses))
 
 
 if __name__ == "__main__":
-    main(*map(float, sys.argv[1:]))
+    main()

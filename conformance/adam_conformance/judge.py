@@ -73,8 +73,10 @@ class Intervals(NamedTuple):
     @staticmethod
     def around(outcome: Outcome, quantity: str) -> "Intervals":
         exact, bound = outcome.value(quantity), outcome.bound(quantity)
-        reach = np.where(np.abs(exact) + bound < outcome.precision.stored(quantity).largest, bound, np.inf)
-        return Intervals(exact, np.fmax(exact - reach, -np.inf), np.fmin(exact + reach, np.inf))
+        lo, hi = exact - bound, exact + bound
+        outside = ~(np.maximum(-lo, hi) < outcome.precision.stored(quantity).largest)
+        lo[outside], hi[outside] = -np.inf, np.inf
+        return Intervals(exact, lo, hi)
 
 
 def comparable(values: Array) -> Array:

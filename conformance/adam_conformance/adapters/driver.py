@@ -3,6 +3,7 @@
 import importlib
 import traceback
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ class Driver:
         self.adapter = guarded("the constructor", build, params, **settings._asdict())
 
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
-        return guarded(method, lambda: getattr(self.adapter, method)(*args, **kwargs))
+        return guarded(method, methodcaller(method, *args, **kwargs), self.adapter)
 
     def step(self, grads: Sequence[Array | None], params: list[Array]) -> list[Array]:
         """The new parameters, which may be the adapter's own buffers: copy what you keep."""

@@ -60,12 +60,12 @@ class NumpyAdamW:
         slot.m += (1 - beta1) * g
         slot.v *= beta2
         slot.v += (1 - beta2) * g * g
-        denominator = np.sqrt(slot.v) / (1 - beta2**slot.t) ** 0.5 + slot.eps  # v̂ itself would overflow sooner
-        update = slot.m / (1 - beta1**slot.t) / denominator * slot.lr
+        root = (1 - beta2**slot.t) ** 0.5  # folded into α and ε, since v̂ itself would overflow sooner
+        update = slot.m / (np.sqrt(slot.v) + slot.eps * root) * (slot.lr * root / (1 - beta1**slot.t))
         return np.asarray(self._decayed(slot, theta) - update, param.dtype)
 
     def _decayed(self, slot: Slot, theta: Array) -> Array:
-        return theta * (1 - slot.lr * slot.weight_decay)
+        return theta * (1 - slot.lr * slot.weight_decay) if slot.weight_decay else theta
 
     def set_lr(self, lr: float) -> None:
         for slot in self.slots:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import pickle
 from collections.abc import Callable
 from typing import Any
 
@@ -87,13 +88,11 @@ class TorchAdapter:
             else:
                 group["lr"] = lr
 
-    def save(self) -> bytes:
-        file = io.BytesIO()
-        torch.save(self.optimizer.state_dict(), file)
-        return file.getvalue()
+    def save(self) -> "_Checkpoint":
+        return _Checkpoint(self.optimizer.state_dict())
 
-    def load(self, saved: bytes) -> None:
-        self.optimizer.load_state_dict(torch.load(io.BytesIO(saved), weights_only=False))
+    def load(self, saved: "_Checkpoint") -> None:
+        self.optimizer.load_state_dict(saved.read())
 
     def state_slots(self) -> dict[str, list[Array]]:
         if not self.optimizer.state:  # torch creates it in the first step; at θ = 0 no dialect leaves a trace in it
@@ -113,6 +112,38 @@ class TorchAdapter:
                 state[name].copy_(as_tensor(array))
             else:
                 state[name] = type(state[name])(array)
+
+
+class _Writer(pickle.Pickler):
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.tensors: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # the original too, so that its id stays taken
+
+    def persistent_id(self, value: object) -> int | None:
+        if type(value) is not torch.Tensor:
+            return None
+        self.tensors[id(value)] = value, value.detach().clone()
+        return id(value)
+
+
+class _Reader(pickle.Unpickler):
+    tensors: dict[int, torch.Tensor]
+
+    def persistent_load(self, key: int) -> torch.Tensor:
+        return self.tensors[key]
+
+
+class _Checkpoint:
+    """Pickled with the tensors apart, as torch.save does. They are copied, which is far quicker than an archive."""
+
+    def __init__(self, state: object) -> None:
+        (writer := _Writer(file := io.BytesIO())).dump(state)
+        self._pickled, self._tensors = file.getvalue(), {key: copy for key, (_, copy) in writer.tensors.items()}
+
+    def read(self) -> Any:
+        reader = _Reader(io.BytesIO(self._pickled))
+        reader.tensors = {key: tensor.clone() for key, tensor in self._tensors.items()}
+        return reader.load()
 
 
 def _compiled(step: Callable[[], object]) -> Callable[[], object]:

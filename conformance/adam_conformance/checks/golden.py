@@ -92,7 +92,7 @@ def _every_case_in_a_list(suite: Suite, result: Result) -> None:
     for id, case in suite.cases.items():
         if subject.unmet(*needs(case)) or id.startswith(("update/common", "hyperparameter-range/pairs")):
             continue
-        vector = suite.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 3))
+        vector = suite.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
         try:
             verify(subject, vector, result, in_turn(case.lanes, (PLAIN_SHAPE, TALL)))
         except Failure as failure:

@@ -1,6 +1,7 @@
 """The gate as a pytest session: one item for each check, and the verdict at the end."""
 
 import ast
+import atexit
 import gc
 import sys
 from collections.abc import Generator, Iterator
@@ -88,6 +89,7 @@ class GateSession:
             # Every collection would walk the million objects of a framework's import, and find little else.
             gc.freeze()
             config.add_cleanup(gc.unfreeze)
+            atexit.register(gc.freeze)  # and so would the last one, as the process ends
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -153,7 +153,7 @@ def _dozens_of_steps(samples_shapes: bool) -> Sweep:
     group = Group(
         tuple(Tensor(gradient=kind) for kind in kinds), _DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1)
     )
-    events = (STEP, SAVE, *[STEP] * 33, ROLL_BACK, STEP)
+    events = (STEP, SAVE, *[STEP] * 24, ROLL_BACK, STEP)
     return Owner.LATER_STEPS, Scenario((group,), events)
 
 

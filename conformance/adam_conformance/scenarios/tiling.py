@@ -36,7 +36,11 @@ class Tiling:
 
     def gather(self, by_lane: Array) -> Array:
         period = by_lane[self.lanes]
-        return period if period.size == self.size else np.tile(period, self.size // period.size + 1)[: self.size]
+        if period.size == self.size:
+            return period
+        periods = np.empty((self.size // period.size + 1, period.size), period.dtype)
+        periods[:] = period
+        return periods.reshape(-1)[: self.size]
 
     def views(self, flat: Array) -> list[Array]:
         return [flat[span].reshape(shape) for span, shape in self._places]

@@ -65,6 +65,10 @@ def can_meet(pair):
         or (both.get("step") == "very late" and both.get("group") == "added in mid-run")
         or (both.get("α") == "default" and both.keys() & {"β₁", "β₂", "ε"})
         or ("α" in both and "α changed" in both and (both["α"] == "0") != (both["α changed"] == "to 0"))
+        or (
+            "built with α = 0" in both
+            and (both.get("α") == "default" or both.get("α changed") in ("otherwise", "to 0") or both.get("λ") == "1/α")
+        )
         or (both.get("λ") == "1/α" and (both.get("α") == "0" or both.get("α changed") == "to 0"))
     )
 

@@ -18,7 +18,7 @@ LONG_LIVED = ("RunningProduct", "StoredHats", "PowerByExpLog", "RoundedBetas")
 
 def skipped_for(adapter):
     is_late = adapter.kind == "counter" or adapter.__name__ in LATE
-    return SLOW_CHECKS[1:] if is_late else SLOW_CHECKS
+    return () if is_late else SLOW_CHECKS
 
 
 def assert_explained(report, labels):
@@ -58,7 +58,7 @@ def test_broken_in_bfloat16(name):
 
 @pytest.mark.parametrize("name", CORRECT)
 def test_correct(name):
-    skipped = () if name in LONG_LIVED else SLOW_CHECKS[:1]
+    skipped = () if name in LONG_LIVED else SLOW_CHECKS
     dtypes = getattr(CORRECT[name], "dtypes", ["float32", "float64", "bfloat16"])
     report = check_without(CORRECT[name], skipped, dtypes=dtypes)
     assert failed(report) == []

@@ -1,4 +1,4 @@
-"""Builds the covering sets from the table of conditions, by a seeded local search. It takes about a quarter of an hour.
+"""Builds the covering sets from the table of conditions, by a seeded local search. It takes about ten minutes.
 
 Run it after any change to the table, to the lanes or to what can be drawn.
 """
@@ -232,11 +232,11 @@ def _one_list(random: Random, weights: Array) -> list[Scenario]:
 def main() -> None:
     random = Random(0)
     weights = np.where(is_pair(np.arange(BASE**3)), _PAIR_WEIGHT, 1.0)
-    witnesses = _witnesses(random, 80_000)
+    witnesses = _witnesses(random, 50_000)
     search = Search(
         [random_draft(random, n, plain=i % 4 == 1 and i > 5) for i, n in enumerate(_DEFAULT_LISTS)], weights, _THRIFT
     )
-    search.improve(random, 350_000, heat=3)
+    search.improve(random, 220_000, heat=3)
     default = [draft.scenario for draft in search.drafts]
     feasible = np.union1d(list(witnesses), met_in(default))
     default += _completed(random, default, feasible[is_pair(feasible)], witnesses)

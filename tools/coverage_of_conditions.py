@@ -92,11 +92,7 @@ def _met(situation: Situation, step: Step, lanes: Array) -> Array:
     elif tensor.gradient is Gradient.NAN and step.shows_nan[lanes].any():
         return _combinations(active, (_INDEX["a gradient is NaN"],))
     elif conclusive.any() and not step.settings.lr:
-        return (
-            _combinations(active, (_INDEX["α = 0"],))
-            if not situation.state.earlier_lrs
-            else np.concatenate([_combinations(active, (_INDEX[words],)) for words in ("α = 0", "α is changed to 0")])
-        )
+        return _combinations(active, (_INDEX["α is changed to 0" if situation.state.earlier_lrs else "α = 0"],))
     elif conclusive.any() and (zero := [index for index in _ZERO_GRADIENTS if index in active]):
         return _combinations(active, (*zero, *[_INDEX["β₁ = 0"]] * (zero[0] == _ZERO_GRADIENTS[1])))
     return np.empty(0, np.int32)

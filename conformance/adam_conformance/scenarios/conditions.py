@@ -175,7 +175,7 @@ def _settings() -> Iterator[Condition]:
     yield at_zero(Setting.EPS, Owner.EPS_ZERO)
     yield at_zero(Setting.BETA1, Owner.BETA1_ZERO)
     yield at_zero(Setting.BETA2, Owner.BETA2_ZERO)
-    yield at_zero(Setting.LR, Owner.LR_ZERO)
+    yield at_zero(Setting.LR, Owner.LR_ZERO).only_where(lambda s: not s.state.earlier_lrs)
     yield _of_settings(
         "β₁ = β₂",
         Owner.PLAIN,
@@ -199,6 +199,11 @@ def _schedules() -> Iterator[Condition]:
     changed = _of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
     yield changed._replace(
         holds=lambda s: bool(s.state.earlier_lrs) and 0 not in (*s.state.earlier_lrs, s.state.settings.lr)
+    )
+    yield Condition(
+        "α starts at 0 and is changed",
+        lambda s: s.state.earlier_lrs[:1] == (0,) and s.state.settings.lr > 0,
+        tier=Tier.PAIRS,
     )
     yield Condition("α is changed from 0", lambda s: 0 in s.state.earlier_lrs and s.state.settings.lr > 0)
     yield changed._replace(

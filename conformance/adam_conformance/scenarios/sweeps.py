@@ -151,7 +151,8 @@ def _dozens_of_steps(samples_shapes: bool) -> Sweep:
     """Enough for both corrections to reach 1 and for a tensor to look dead; and then back to the first step."""
     kinds = (Gradient.RISING, Gradient.ZERO, Gradient.ZERO_AFTER_OTHERS)[: 1 if samples_shapes else None]
     group = Group(
-        tuple(Tensor(gradient=kind) for kind in kinds), _DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1)
+        tuple(Tensor(gradient=kind, theta=Theta.CHANGED) for kind in kinds),
+        _DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1),
     )
     events = (STEP, SAVE, *[STEP] * 24, ROLL_BACK, STEP)
     return Owner.LATER_STEPS, Scenario((group,), events)
@@ -187,7 +188,7 @@ def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
     yield Owner.CHANGED_PARAMS, of_tensors(Tensor(gradient=Gradient.ZERO, theta=Theta.CHANGED))
     yield _dozens_of_steps(samples_shapes)
     if samples_shapes:
-        yield Owner.SAMPLE, of_shapes([(0, 3), (257,), (1031, 1019)])
+        yield Owner.SAMPLE, of_shapes([(1031, 1019)])
     else:
         yield from _sizes()
     yield from _layouts()

@@ -91,8 +91,6 @@ def test_state_that_is_not_plain_makes_a_black_box():
     assert failed(report) == []
     assert "black box" in " ".join(report.notes)
     assert "moments/exposed-state" in [result.name for result in report.with_status("not checked")]
-    with pytest.raises(adam_conformance.InputError, match="not plain m, v and t"):
-        adam_conformance.watch(StoresCorrectedMoments([torch.zeros(1)], 0.1, (0.9, 0.99), 1e-8, 0.0))
 
 
 def test_a_factory_that_cannot_be_traced_runs_eagerly():

@@ -3,7 +3,7 @@ import warnings
 import pytest
 import torch
 
-from adam_conformance import watch
+from adam_conformance import WatchWarning, watch
 
 
 def train(make_optimizer, steps=12, dtype=torch.float32, scaler=None, closure=False, **watching):
@@ -70,10 +70,10 @@ class FaultFromStep50(torch.optim.AdamW):
             self.param_groups[1]["params"][0].data.mul_(1 + 1e-5)
 
 
-@pytest.mark.parametrize(("every", "latest"), [(1, 50), (None, 73)])
+@pytest.mark.parametrize(("every", "latest"), [(1, 50), (None, 50), (8, 57)])
 def test_a_planted_fault_is_found_and_located(every, latest):
     torch.optim.AdamW([torch.zeros(1)])  # from now on the parent's step runs the hooks too
-    with pytest.warns(UserWarning, match=r"2\.weight is wrong at step"):
+    with pytest.warns(WatchWarning, match=r"2\.weight is wrong at step"):
         report, _ = train(FaultFromStep50, steps=100, every=every)
     (record,) = report.wrong
     assert (report.ok, report.steps, record.name) == (False, 100, "2.weight")

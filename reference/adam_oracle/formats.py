@@ -45,6 +45,10 @@ class Format:
             import_module("ml_dtypes")  # it teaches NumPy the name; most runs do without it
         return np.dtype(self.name)
 
+    def holds(self, other: "Format") -> bool:
+        """Whether every number of the other format is one of this."""
+        return self.digits >= other.digits and self.max_exponent >= other.max_exponent
+
     def round(self, value: Any, direction: Direction = "nearest", offset: float = 0.0) -> float:
         """Round the exact sum `value + offset` once. `value` is a finite float, Fraction or mpmath number."""
         numerator, denominator = as_ratio(value)

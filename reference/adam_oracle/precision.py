@@ -92,13 +92,16 @@ class Precision:
     def coarsest(self) -> Rounding:
         return rounding(self.params, self.grads, self.m, self.v, *filter(None, (self.arithmetic, self.master)))
 
+    @staticmethod
+    def words_of(declaration: Declaration) -> tuple[str, ...]:
+        if isinstance(declaration, Mapping):
+            declaration = [key if value is True else f"{key}={value}" for key, value in declaration.items() if value]
+        return tuple(split_words(declaration or ()))
+
     def declared(self, declaration: Declaration) -> "Precision":
         """This profile, changed as in "state=float32,stochastic". A bare format names the arithmetic."""
-        if isinstance(declaration, Mapping):
-            items = declaration.items()
-            declaration = [key if value is True else f"{key}={value}" for key, value in items if value]
         changes: dict[str, Any] = {}
-        for word in split_words(declaration or ()):
+        for word in self.words_of(declaration):
             key, _, value = (part.strip() for part in word.partition("="))
             if word in _FLAGS:
                 changes[word] = True

@@ -27,13 +27,18 @@ class Outcome(NamedTuple):
     move: Array  # since the caller last set the parameters
     slack: float
     precision: Precision
+    shows_corrected: bool = False  # m and v are worked out from a stored m̂ and v̂
 
     def value(self, quantity: str) -> Any:
         return self.step.params if quantity == "params" else getattr(self.step.state, quantity)
 
     def bound(self, quantity: str) -> Any:
         error = self.errors.returned if quantity == "params" else getattr(self.errors, quantity)
-        error = error.stored if isinstance(error, bounds.MomentError) else error
+        if isinstance(error, bounds.MomentError):
+            k = self.step.coefficients
+            correction = float((k.first if quantity == "m" else k.second).correction)
+            either = self.shows_corrected and error.corrected is not None
+            error = np.maximum(error.stored, error.corrected * correction) if either else error.stored
         if quantity in ("v", "v_max"):
             error = bounds.shown_square(error, FAST.array(self.value(quantity)), self.precision)
         return error * self.slack
@@ -125,13 +130,13 @@ class Vector:
 def solve(case: Case, dialect: Dialect, precision: Precision, quantities: tuple[str, ...] = QUANTITIES) -> Vector:
     with np.errstate(all="ignore"):
         outcomes = list(trajectory(case, dialect, precision, EXACT))
-        expected = {name: _expected(outcomes, name, precision.stored(name)) for name in quantities}
+        intervals = {name: expected(outcomes, name, precision.stored(name)) for name in quantities}
         conclusive = np.array([outcome.conclusive(outcome.bound("params")) for outcome in outcomes])
     moves = np.array([outcome.move != 0 for outcome in outcomes])
-    return Vector(case, expected, conclusive & bounds.proves((conclusive & moves).sum(), moves.sum()))
+    return Vector(case, intervals, conclusive & bounds.proves((conclusive & moves).sum(), moves.sum()))
 
 
-def _expected(outcomes: list[Outcome], quantity: str, format: Format) -> Expected:
+def expected(outcomes: list[Outcome], quantity: str, format: Format) -> Expected:
     exact = np.array([outcome.value(quantity) for outcome in outcomes])
     bound = np.array([outcome.bound(quantity) for outcome in outcomes])
     nearest = FAST.array(exact)

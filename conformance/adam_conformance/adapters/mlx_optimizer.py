@@ -26,7 +26,7 @@ def _as_mlx(array: Array, dtype: Any = None) -> Any:
     return mx.array(source, dtype=dtype or getattr(mx, array.dtype.name))
 
 
-def _as_array(array: Any) -> Array:
+def as_array(array: Any) -> Array:
     if array.dtype == mx.bfloat16:
         return np.array(array.astype(mx.float32)).astype(BFLOAT16.dtype)
     return np.array(array)
@@ -48,13 +48,13 @@ class MlxAdapter:
     def step(self, grads: list[Array], params: list[Array]) -> list[Array]:
         results = self.optimizer.apply_gradients(_tree(grads), _tree(params))
         mx.eval(results, self.optimizer.state)
-        return [_as_array(results[key]) for key in self.keys]
+        return [as_array(results[key]) for key in self.keys]
 
     def set_lr(self, lr: float) -> None:
         self.optimizer.learning_rate = lr
 
     def save(self) -> Any:
-        return tree_map(_as_array, self.optimizer.state)
+        return tree_map(as_array, self.optimizer.state)
 
     def load(self, saved: Any) -> None:
         self.optimizer.state = tree_map(_as_mlx, saved)
@@ -67,7 +67,7 @@ class MlxAdapter:
         return shared | {name: [state[key] for key in self.keys] for name in own}
 
     def state_slots(self) -> dict[str, list[Array]]:
-        return {name: [_as_array(holder[name]) for holder in holders] for name, holders in self._holders().items()}
+        return {name: [as_array(holder[name]) for holder in holders] for name, holders in self._holders().items()}
 
     def assign_slot(self, name: str, arrays: list[Array]) -> None:
         for holder, array in zip(self._holders()[name], arrays, strict=True):

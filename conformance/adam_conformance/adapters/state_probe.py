@@ -63,19 +63,21 @@ def _step(driver: Driver, precision: Precision, gradient: float) -> Array:
     return driver.step([np.full(shape, gradient, precision.grads.dtype)], [np.zeros(shape, driver.dtype)])[0]
 
 
-def find_roles(build: Build, precision: Precision, dialect: Dialect, width: int) -> Roles | None:
-    """The names of the slots that hold m, v and t, or None if the state is anything else."""
+def find_roles(
+    build: Build, precision: Precision, dialect: Dialect, width: int, corrected: bool = False
+) -> Roles | None:
+    """The names of the slots that hold m, v and t, or None. With `corrected`, of those that hold m̂, v̂ and t."""
     steps = tuple(Inputs(_SETTINGS.lr, np.array([gradient]), np.zeros(1)) for gradient in _HISTORY)
     *_, last = trajectory(Case("probe", "", _SETTINGS, steps), dialect, precision, FAST)
-    slots = _warmed_up(build, precision, width).call("state_slots")
+    slots, k = _warmed_up(build, precision, width).call("state_slots"), last.step.coefficients
 
     def holding(size: int, value: Any) -> list[str]:
         sized = {name: arrays[0].astype(np.float64) for name, arrays in slots.items() if arrays[0].size == size}
         return [name for name, array in sized.items() if np.allclose(array, value, rtol=_LIKENESS, atol=0)]
 
     found = {
-        "m": holding(width, last.value("m")),
-        "v": holding(width, last.value("v")),
+        "m": holding(width, last.value("m") / (k.first.correction if corrected else 1)),
+        "v": holding(width, last.value("v") / (k.second.correction if corrected else 1)),
         "t": holding(1, len(steps)),
     }
     return found if all(found.values()) else None

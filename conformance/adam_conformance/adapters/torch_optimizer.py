@@ -17,6 +17,8 @@ from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
 
+ON_GROUP = "group's "
+
 
 def load(target: Any, name: str, options: Options) -> Implementation:
     extra = dict(options.options)
@@ -98,20 +100,28 @@ class TorchAdapter:
         if not self.optimizer.state:  # torch creates it in the first step; at θ = 0 no dialect leaves a trace in it
             zeros = [np.zeros_like(as_array(param)) for param in self.params]
             self.step(list(zeros), zeros)
-        states = [self.optimizer.state[param] for param in self.params]
+        group, state = self.optimizer.param_groups[0], self.optimizer.state[self.params[0]]
+        # A counter may be kept on the group, as in apex. What the defaults have is a setting.
+        counters = {ON_GROUP + key: value for key, value in group.items() if key not in self.optimizer.defaults}
         return {
-            name: [as_array(torch.as_tensor(state[name])) for state in states]
-            for name, value in states[0].items()
+            name: [as_array(torch.as_tensor(holder[name.removeprefix(ON_GROUP)])) for holder in self._holders(name)]
+            for name, value in (state | counters).items()
             if type(value) in (torch.Tensor, int, float)
         }
 
+    def _holders(self, name: str) -> list[dict[str, Any]]:
+        optimizer = self.optimizer
+        return (
+            optimizer.param_groups if name.startswith(ON_GROUP) else [optimizer.state[param] for param in self.params]
+        )
+
     def assign_slot(self, name: str, arrays: list[Array]) -> None:
-        for param, array in zip(self.params, arrays, strict=True):
-            state = self.optimizer.state[param]
-            if isinstance(state[name], torch.Tensor):
-                state[name].copy_(as_tensor(array))
+        key = name.removeprefix(ON_GROUP)
+        for holder, array in zip(self._holders(name), arrays, strict=True):
+            if isinstance(holder[key], torch.Tensor):
+                holder[key].copy_(as_tensor(array))
             else:
-                state[name] = type(state[name])(array)
+                holder[key] = type(holder[key])(array)
 
 
 class _Writer(pickle.Pickler):

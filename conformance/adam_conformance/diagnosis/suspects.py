@@ -83,7 +83,7 @@ def _with_state(
     return stepper
 
 
-def _with_gradients(change: Callable[[Any], Any]) -> Stepper:
+def with_gradients(change: Callable[[Any], Any]) -> Stepper:
     return lambda k, state, grads, *rest: equations.step(k, state, change(grads), *rest)
 
 
@@ -240,7 +240,7 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
         option = f"{declare}{keys[0] if len(keys) == 1 else 'state'}={format.name}."
         for stepper in (_with_state(kept=rounded), _with_state(used=rounded, kept=rounded)):
             yield Suspect("narrowed-state", summary, option, stepper, _ROUNDING_LEEWAY)
-    yield Suspect("narrowed-gradients", f"gradients are rounded to {format.name}", advice, _with_gradients(narrow))
+    yield Suspect("narrowed-gradients", f"gradients are rounded to {format.name}", advice, with_gradients(narrow))
 
 
 def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
@@ -280,6 +280,6 @@ def suspects(precision: Precision) -> Iterator[Suspect]:
     summary = "it steps its own copy of the parameters, not the ones that it is given"
     yield Suspect("own-params", summary, OWN_PARAMS_ADVICE, equations.step, free_running=True)
     for limit in (1.0, 5.0, 10.0):
-        stepper = _with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]
+        stepper = with_gradients(lambda grads, limit=limit: np.clip(grads, -limit, limit))  # type: ignore[misc]
         summary = f"it has built-in clipping: gradients are clipped to ±{limit:g}"
         yield Suspect("clipped-gradients", summary, "Leave clipping to the caller.", stepper)

@@ -5,26 +5,28 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from adam_conformance.runner.heap import keep_freed_memory
-from adam_conformance.training.judging import Elements, Rules, Tally, confirmed, joined, judge
-from adam_conformance.training.tensors import Index, pieces, read, readable
+from adam_conformance.training.judging import Rules, judge
+from adam_conformance.training.leaves import Leaf, gather
+from adam_conformance.training.tally import Tally
+from adam_conformance.training.tensors import Index, pieces
+from adam_oracle import equations
 from adam_oracle.dialects import has_maximum, parse_dialect
 from adam_oracle.equations import Settings
-from adam_oracle.error_model.bounds import proves
+from adam_oracle.error_model.screen import Screen
 from adam_oracle.errors import InputError
-from adam_oracle.formats import Format
+from adam_oracle.numbers import FAST
 from adam_oracle.precision import Declaration, Precision
 
-# A block's float64 temporaries stay in cache, yet each operation is long enough for two threads to share the GIL.
+# A block's temporaries stay in cache, yet each operation is long enough for two threads to share the GIL.
 # A piece is what one copy may bring from a device.
-BLOCK, PIECE = 2**16, 2**18
+BLOCK, PIECE = 2**16, 2**19
+_SMALLEST_SCREENED = 2**11
 _MOST_THREADS = 2
-_SAMPLE = 256
 _DEFAULTS = Settings()
 
 
@@ -37,12 +39,10 @@ class StepSummary(NamedTuple):
     outside_domain: int  # not checked
 
 
-class _Tensors(NamedTuple):
-    before: dict[str, Any]
-    after: dict[str, Any]
-
-    def read(self, index: Index) -> Elements:
-        return Elements(*({name: read(tensor, index) for name, tensor in side.items()} for side in self))
+class _Job(NamedTuple):
+    leaf: int
+    start: int
+    place: Index
 
 
 def assert_step(
@@ -57,130 +57,118 @@ def assert_step(
     weight_decay: float = _DEFAULTS.weight_decay,
     dialect: str | Iterable[str] = (),
     precision: Declaration = None,
+    min_proved: float = 0.5,
 ) -> StepSummary:
     """Raise AssertionError unless `after` is what a correct step number `t` makes of `before` and `grads`.
 
-    `before` maps "params", "m", "v" and, for AMSGrad, "v_max" to NumPy, torch or JAX arrays. `after` needs
-    only "params"; whatever else it has is checked too. The arrays' dtypes give the precision profile, and
-    `precision` adds to it. Raises `InputError`, a ValueError, for arguments that make no sense.
+    `before` maps "params", "m", "v" and, for AMSGrad, "v_max" to NumPy, torch, JAX or MLX arrays, or to lists, dicts
+    or pytrees of them. `after` needs only "params"; whatever else it has is checked too. The arrays' dtypes give the
+    precision profile, and `precision` adds to it. At least the share `min_proved` of all elements must be proved.
+    Raises `InputError`, a ValueError, for arguments that make no sense.
     """
     __tracebackhide__ = True
     switches = parse_dialect(dialect)
-    tensors, formats = _gather(before, after, grads, ("params", "m", "v", *["v_max"] * has_maximum(switches)))
-    profile = Precision(formats["params"], formats["grads"], formats["m"], formats["v"]).declared(precision)
-    if profile.owns_params:
-        raise InputError('one step cannot show hidden weights: pass the master weights themselves as "params"')
-    t = t.item() if hasattr(t, "item") and np.ndim(t) == 0 else t  # frameworks count in tensors
+    leaves = gather(before, after, grads, ("params", "m", "v", *["v_max"] * has_maximum(switches)))
+    t = t.item() if hasattr(t, "item") and not getattr(t, "ndim", 0) else t  # frameworks count in tensors
     if not (isinstance(t, int | float) and 1 <= t < 2**63 and t == int(t)):
         raise InputError(f"t is this step's number, a whole number counted from 1, not {t}")
-    rules = Rules(Settings(lr, betas, eps, weight_decay).validated(), int(t), switches, profile)
-    shape = tuple(tensors.before["params"].shape)
+    if not (isinstance(min_proved, int | float) and 0 <= min_proved <= 1):
+        raise InputError(f"min_proved is a share of the elements, from 0 to 1, not {min_proved!r}")
+    settings = Settings(lr, betas, eps, weight_decay).validated()
+    rules = [Rules(settings, int(t), switches, _profile(leaf, precision)) for leaf in leaves]
 
     keep_freed_memory()
-    tally, size = Tally(), math.prod(shape)
+    tallies, whole = [Tally() for _ in leaves], Tally()
     with np.errstate(all="ignore"):
-        for part in _judge_pieces(tensors, rules, shape):
-            tally.merge(part)
-        if message := _complaint(tensors, rules, tally, shape):
-            raise AssertionError(message)
-    summary = StepSummary(size, tally.conclusive, size - tally.conclusive - tally.outside, tally.outside)
-    if not (tally.conclusive and proves(tally.conclusive_moves, tally.moves)):
-        raise AssertionError(
-            f"no element could be checked: of {size}, {summary.outside_domain} are outside the error model's domain, "
-            f"and {summary.inconclusive} move too little for their bound to show it. Smaller parameters show more."
-        )
-    if tally.outside:
+        for job, part in _judge_jobs(leaves, rules):
+            tallies[job.leaf].merge(part)
+            whole.merge(part)
+        if whole.wrong or whole.hidden_nan or any(leaf.narrowed for leaf in leaves):
+            from adam_conformance.training.complaints import complaint  # a passing step need not load it
+
+            if message := complaint(leaves, rules, tallies):
+                raise AssertionError(message)
+    size = sum(math.prod(leaf.shape) for leaf in leaves)
+    summary = StepSummary(size, whole.proved, size - whole.proved - whole.outside, whole.outside)
+    if not whole.proved or whole.proved < min_proved * size:
+        raise AssertionError(_too_little(summary, min_proved))
+    if whole.outside:
         warnings.warn(
-            f"{tally.outside} of {size} elements are outside the error model's domain, so not checked",
-            stacklevel=2,
+            f"{whole.outside} of {size} elements are outside the error model's domain, so not checked", stacklevel=2
         )
+    if whole.decays and not whole.decays_shown:
+        message = (
+            "the decay was not proved: it is too small to show, so leaving it out would pass too. Raise lr*weight_decay"
+        )
+        warnings.warn(message, stacklevel=2)
     return summary
 
 
-def _gather(
-    before: Mapping[str, Any], after: Mapping[str, Any], grads: Any, names: tuple[str, ...]
-) -> tuple[_Tensors, dict[str, Format]]:
-    for side, given, needed in (("before", before, names), ("after", after, names[:1])):
-        if not isinstance(given, Mapping):
-            raise InputError(f"{side} must map {', '.join(map(repr, needed))} to arrays")
-        if missing := [name for name in needed if name not in given]:
-            raise InputError(f"{side} has no {missing[0]!r}; it needs {', '.join(needed)}")
-        if unknown := [name for name in given if name not in names]:
-            hint = ", and v_max goes with an AMSGrad dialect" if "v_max" in unknown else ""
-            raise InputError(f"{side}[{unknown[0]!r}] would not be checked: the keys are {', '.join(names)}{hint}")
-    tensors, formats = _Tensors({}, {}), dict[str, Format]()
-    for side, given, target in zip(("before", "after"), ({**before, "grads": grads}, after), tensors, strict=True):
-        for name in sorted(given, key=(*names, "grads").index):
-            label = "grads" if name == "grads" else f"{side}[{name!r}]"
-            target[name], format = readable(label, given[name])
-            shape, expected = tuple(target[name].shape), tuple(tensors.before["params"].shape)
-            if shape != expected:
-                raise InputError(f"{label} has shape {shape}, but before['params'] has shape {expected}")
-            if name == "params" and formats.get(name, format) is not format:
-                raise InputError(f"{label} has dtype {format.name}, but before['params'] has {formats[name].name}")
-            formats[name] = max(format, formats.get(name, format), key=lambda format: format.unit)
-    return tensors, formats
+def _profile(leaf: Leaf, declared: Declaration) -> Precision:
+    formats = leaf.formats
+    profile = Precision(formats["params"], formats["grads"], formats["m"], formats["v"]).declared(declared)
+    if profile.owns_params:
+        raise InputError('one step cannot show hidden weights: pass the master weights themselves as "params"')
+    return profile
 
 
-def _judge_pieces(tensors: _Tensors, rules: Rules, shape: tuple[int, ...]) -> Iterator[Tally]:
-    work = partial(_judge_piece, tensors, rules)
-    if math.prod(shape) <= PIECE:
-        yield from map(work, pieces(shape, PIECE))
+def _too_little(summary: StepSummary, least: float) -> str:
+    size, proved, inconclusive, outside = summary
+    opening = (
+        f"only {proved} of {size} elements were proved, where {least:.0%} must be"
+        if proved
+        else f"no element could be checked, of {size}"
+    )
+    lines = [f"{opening}. None was found wrong."]
+    if inconclusive:
+        lines.append(f"  {inconclusive} move too little for their bound to show it.")
+        lines.append("    Use smaller parameters, a larger lr, or gradients that are not zero.")
+    if outside:
+        lines.append(f"  {outside} are outside the error model's domain.")
+        lines.append("    Use finite inputs, far from overflow, and eps > 0.")
+    return "\n".join([*lines, *["  To accept a smaller share, pass min_proved."] * bool(proved)])
+
+
+def _judge_jobs(leaves: list[Leaf], rules: list[Rules]) -> Iterator[tuple[_Job, Tally]]:
+    def work(job: _Job) -> tuple[_Job, Tally]:
+        return job, _judge_piece(leaves[job.leaf], rules[job.leaf], job)
+
+    jobs = [_Job(n, *piece) for n, leaf in enumerate(leaves) for piece in pieces(leaf.shape, PIECE)]
+    # MLX evaluates only on the thread that made an array, and the same holds for a device's current stream.
+    on_host = all(
+        isinstance(tensor, np.ndarray) for leaf in leaves for tensor in (*leaf.before.values(), *leaf.after.values())
+    )
+    if not on_host or sum(math.prod(leaf.shape) for leaf in leaves) <= max(PIECE, BLOCK / 4 * len(leaves)):
+        yield from map(work, jobs)
         return
     with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        yield from pool.map(work, pieces(shape, PIECE))
+        yield from pool.map(work, jobs)
 
 
 @np.errstate(all="ignore")
-def _judge_piece(tensors: _Tensors, rules: Rules, place: tuple[int, Index]) -> Tally:
-    start, piece = place[0], tensors.read(place[1])
+def _judge_piece(leaf: Leaf, rules: Rules, job: _Job) -> Tally:
+    piece, tally = leaf.read(job.place), Tally()
+    size = len(piece.before["params"])
     for name in ("v", "v_max"):
         if name in piece.before and (piece.before[name] < 0).any():
-            raise InputError(f"before[{name!r}] has negative elements, which an average of squares cannot have")
-    tally = Tally()
-    for offset in range(0, len(piece.before["params"]), BLOCK):
-        block = piece.at(slice(offset, offset + BLOCK))
-        tally.add(block, judge(block, rules), start + offset)
+            raise InputError(
+                f"before[{name!r}]{leaf.path} has negative elements, which an average of squares cannot have"
+            )
+    blocks = [slice(offset, offset + BLOCK) for offset in range(0, size, BLOCK)]
+    screened = size >= _SMALLEST_SCREENED and {values.dtype for side in piece for values in side.values()} == {
+        np.dtype(np.float32)
+    }
+    k = equations.coefficients(rules.settings, rules.t, rules.dialect, FAST)
+    if not (screened and (screen := Screen.of(k, rules.precision))):
+        for block in blocks:
+            tally.add(part := piece.at(block), judge(part, rules), range(job.start, job.start + size)[block])
+        return tally
+
+    accepted = np.concatenate([screen.accepts(*piece.at(block)) for block in blocks])
+    accepted[:: size // 64] = False  # the full model sees some of every piece, and says whether the decay shows
+    rest = np.flatnonzero(~accepted)
+    tally.add_proved(size - rest.size)
+    for offset in range(0, rest.size, BLOCK):
+        own = rest[offset : offset + BLOCK]
+        tally.add(part := piece.at(own), judge(part, rules), own + job.start)
     return tally
-
-
-def _is_same_memory(first: Any, second: Any) -> bool:
-    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return first.__array_interface__ == second.__array_interface__
-    return first is second
-
-
-def _complaint(tensors: _Tensors, rules: Rules, tally: Tally, shape: tuple[int, ...]) -> str:
-    worst = next(((o, lines) for o in tally.worst if (lines := confirmed(o.element, rules))), None)
-    if worst is None:
-        return ""
-    from adam_conformance.training.explaining import diagnosis_lines  # a passing step need not load it
-
-    def index(position: int) -> str:
-        return str([int(i) for i in np.unravel_index(position, shape)])
-
-    size = math.prod(shape)
-    places = [
-        *map(index, tally.first_wrong),
-        *["...", index(tally.last_wrong)] * (tally.wrong > len(tally.first_wrong)),
-    ]
-    lines = [f"{tally.wrong} of {size} elements are wrong, at {', '.join(places)}."]
-    if tally.outside:
-        lines.append(f"{tally.outside} elements are outside the error model's domain, and were not checked.")
-    lines += [f"The worst, confirmed in mpmath, is {index(worst[0].position)}:", *worst[1]]
-    first, run = tally.first_wrong[0], tally.last_wrong - tally.first_wrong[0] + 1
-    if run == tally.wrong < size:
-        where = "last" if tally.last_wrong == size - 1 else "first" if first == 0 else ""
-        lines.append(f"Pattern: only the {where} {run} elements are wrong." if where else "")
-    if aliased := [name for name, array in tensors.after.items() if _is_same_memory(array, tensors.before[name])]:
-        return "\n".join(
-            [
-                *filter(None, lines),
-                f"Cause: before[{aliased[0]!r}] is the same memory as after's. Copy it before the step.",
-            ]
-        )
-    # The offenders, and elements from the whole of the first piece, right or wrong.
-    piece = tensors.read(next(pieces(shape, PIECE))[1])
-    spaced = piece.at(slice(None, None, len(piece.before["params"]) // _SAMPLE | 1))
-    lines += diagnosis_lines(joined([spaced, *(offender.element for offender in tally.worst)]), rules)
-    return "\n".join(filter(None, lines))

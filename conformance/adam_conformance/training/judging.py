@@ -1,20 +1,17 @@
 """One step from a given state, judged in float64 with the one set of equations and the one error model."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.judge import SYMBOLS, Intervals, WrongValue, wrong_elements
+from adam_conformance.judge import SYMBOLS, Intervals, WrongValue, comparable, wrong_elements
 from adam_oracle import equations
-from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.dialects import Dialect
-from adam_oracle.equations import Settings
-from adam_oracle.numbers import FAST, Array
+from adam_oracle.equations import Settings, State
+from adam_oracle.error_model import bounds
+from adam_oracle.numbers import EXACT, FAST, Array, Numbers
 from adam_oracle.precision import Precision
-from adam_oracle.solve import Outcome, Stepper, solve, trajectory
-
-MOST_KEPT = 8
+from adam_oracle.solve import Outcome, Stepper, bounded, expected
 
 
 class Rules(NamedTuple):
@@ -22,6 +19,8 @@ class Rules(NamedTuple):
     t: int
     dialect: Dialect
     precision: Precision
+    corrected_state: bool = False  # the optimizer keeps m̂ and v̂, and m and v were worked out from those
+    hidden_digits: bool = False  # θ is a rounding of a value that the optimizer keeps, and that cannot be read
 
 
 class Elements(NamedTuple):
@@ -33,19 +32,26 @@ class Elements(NamedTuple):
     def at(self, where: slice | Array) -> "Elements":
         return Elements(*({name: values[where] for name, values in side.items()} for side in (self.before, self.after)))
 
-    def case(self, rules: Rules) -> Case:
-        before = self.before
-        inputs = Inputs(rules.settings.lr, before["grads"], before["params"])
-        return Case(
-            "step",
-            "",
-            rules.settings,
-            (inputs,),
-            Start(rules.t - 1, before["m"], before["v"], before.get("v_max")),
+    def outcome(self, rules: Rules, stepper: Stepper = equations.step, numbers: Numbers = FAST) -> Outcome:
+        before = {name: numbers.array(values) for name, values in self.before.items()}
+        state = State(before["m"], before["v"], before.get("v_max", before["v"] * 0 if numbers is EXACT else 0.0))
+        k = equations.coefficients(rules.settings, rules.t, rules.dialect, numbers)
+        errors = bounds.given(FAST.array(before["m"]), rules.corrected_state)
+        if rules.hidden_digits:
+            format = rules.precision.params
+            unknown = 2 * (np.abs(FAST.array(before["params"])) * format.unit + format.underflow)
+            errors = errors._replace(params=unknown, returned=unknown)
+        step = stepper(k, state, before["grads"], before["params"], numbers)
+        return bounded(step, errors, before["params"], rules.precision, numbers)._replace(
+            shows_corrected=rules.corrected_state
         )
 
-    def outcome(self, rules: Rules, stepper: Stepper = equations.step) -> Outcome:
-        return next(trajectory(self.case(rules), rules.dialect, rules.precision, FAST, stepper))
+    def hides_nan(self, moves: bool) -> Array:
+        """Where a NaN gradient gives a finite result. At α = 0 only the moments need show it."""
+        results = [values for name, values in self.after.items() if name in ("m", "v") or (name == "params" and moves)]
+        return np.asarray(
+            np.isnan(comparable(self.before["grads"])) & np.any([np.isfinite(comparable(x)) for x in results], axis=0)
+        )
 
 
 def joined(parts: list[Elements]) -> Elements:
@@ -63,78 +69,37 @@ class Judgement(NamedTuple):
     outside: Array | None  # the model's domain
     wrong: Array | None
     away: Array | None  # in bounds, for the worst quantity of each wrong element
+    bound: Array  # on θ
     outcome: Outcome
 
 
 def judge(elements: Elements, rules: Rules, stepper: Stepper = equations.step) -> Judgement:
     """Call it under `np.errstate(all="ignore")`."""
     outcome = elements.outcome(rules, stepper)
-    bounds = {name: outcome.bound(name) for name in elements.after}
+    limits = {name: outcome.bound(name) for name in elements.after}
     away = None
     for name, actual in elements.after.items():
         error = np.abs(FAST.array(actual) - outcome.value(name))
-        if not (right := error <= bounds[name]).all():
-            wrong = ~right & (bounds[name] < np.inf)
-            distance = np.where(wrong, np.nan_to_num(error / bounds[name], nan=np.inf), 0.0)
+        if not (right := error <= limits[name]).all():
+            wrong = ~right & (limits[name] < np.inf)
+            distance = np.where(wrong, np.nan_to_num(error / limits[name], nan=np.inf), 0.0)
             away = distance if away is None else np.maximum(away, distance)
-    conclusive = outcome.conclusive(bounds["params"])
-    outside = None if conclusive.all() else ~(bounds["params"] < np.inf)
+    conclusive = outcome.conclusive(limits["params"])
+    outside = None if conclusive.all() else ~(limits["params"] < np.inf)
     if away is None or not away.any():
-        return Judgement(conclusive, outside, None, None, outcome)
-    return Judgement(conclusive, outside, away > 0, away, outcome)
+        return Judgement(conclusive, outside, None, None, limits["params"], outcome)
+    return Judgement(conclusive, outside, away > 0, away, limits["params"], outcome)
 
 
 def confirmed(element: Elements, rules: Rules) -> list[str]:
     """One element in full, from the mpmath oracle; nothing if that finds it within its bounds after all."""
-    element = joined([element])
-    vector = solve(element.case(rules), rules.dialect, rules.precision, tuple(element.after))
-    lines = []
-    for name, (_, nearest, lo, hi) in vector.expected.items():
-        actual, only, intervals = element.after[name], np.zeros(1, np.intp), Intervals(nearest[0], lo[0], hi[0])
+    element, only, lines = joined([element]), np.zeros(1, np.intp), []
+    outcome = element.outcome(rules, numbers=EXACT)
+    for name, actual in element.after.items():
+        format = rules.precision.stored(name)
+        intervals = Intervals(*(field[0] for field in expected([outcome], name, format)[1:]))
         if (wrong := wrong_elements(actual, only, intervals)) is not None:
-            value = WrongValue.worst(actual, wrong, only, intervals, rules.precision.stored(name))
+            value = WrongValue.worst(actual, wrong, only, intervals, format)
             lines += [f"  {SYMBOLS[name]} is wrong:", *(f"  {line}" for line in value.lines())]
     inputs = " ".join(f"{SYMBOLS.get(name, 'g')}={float(values[0])!r}" for name, values in element.before.items())
     return [f"  t={rules.t} {rules.settings}", f"  {inputs}", *lines] if lines else []
-
-
-class Offender(NamedTuple):
-    away: float
-    position: int
-    element: Elements
-
-
-@dataclass
-class Tally:
-    """What the judged blocks add up to, in bounded memory."""
-
-    conclusive: int = 0
-    moves: int = 0
-    conclusive_moves: int = 0
-    outside: int = 0
-    wrong: int = 0
-    first_wrong: list[int] = field(default_factory=list)
-    last_wrong: int = -1
-    worst: list[Offender] = field(default_factory=list)
-
-    def add(self, elements: Elements, judgement: Judgement, offset: int) -> None:
-        self.conclusive += int(np.count_nonzero(judgement.conclusive))
-        moves = judgement.outcome.move != 0
-        self.moves += int(np.count_nonzero(moves))
-        self.conclusive_moves += int(np.count_nonzero(moves & judgement.conclusive))
-        self.outside += 0 if judgement.outside is None else int(np.count_nonzero(judgement.outside))
-        if judgement.away is not None:
-            wrong, worst = np.flatnonzero(judgement.away), int(np.argmax(judgement.away))
-            offender = Offender(float(judgement.away[worst]), offset + worst, elements.at(np.array([worst])))
-            first = (offset + wrong[:MOST_KEPT]).tolist()
-            self.merge(Tally(wrong=len(wrong), first_wrong=first, last_wrong=offset + int(wrong[-1]), worst=[offender]))
-
-    def merge(self, later: "Tally") -> None:
-        self.conclusive += later.conclusive
-        self.moves += later.moves
-        self.conclusive_moves += later.conclusive_moves
-        self.outside += later.outside
-        self.wrong += later.wrong
-        self.first_wrong = (self.first_wrong + later.first_wrong)[:MOST_KEPT]
-        self.last_wrong = max(self.last_wrong, later.last_wrong)
-        self.worst = sorted(self.worst + later.worst, key=lambda offender: -offender.away)[:MOST_KEPT]

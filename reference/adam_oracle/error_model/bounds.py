@@ -36,9 +36,10 @@ class Errors(NamedTuple):
 FRESH = Errors(MomentError(0.0, 0.0), MomentError(0.0, 0.0))
 
 
-def given(m: Any) -> Errors:
-    """The errors of a state that was handed over as m and v, and so is exact."""
-    return Errors(MomentError(0.0, None), MomentError(0.0, None), at_rest=m == 0)
+def given(m: Any, corrected: bool = False) -> Errors:
+    """The errors of a state that was handed over, and so is exact: as m and v, or as m̂ and v̂."""
+    exact = MomentError(0.0, 0.0 if corrected else None)
+    return Errors(exact, exact, at_rest=m == 0)
 
 
 def shown_square(error: Any, size: Any, precision: Precision) -> Any:

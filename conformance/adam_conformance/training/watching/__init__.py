@@ -1,0 +1,1 @@
+"""`watch`: an audit of a whole training run."""

@@ -29,14 +29,25 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.3g} s" if seconds >= 0.1 else f"{seconds * 1e3:.3g} ms"
 
 
-def medians(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
+def _in_turn(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[list[float], list[float]]:
     times: tuple[list[float], list[float]] = ([], [])
     for _ in range(rounds):
         for function, taken in zip((ours, theirs), times, strict=True):
             start = time.perf_counter()
             function()
             taken.append(time.perf_counter() - start)
-    return statistics.median(times[0]), statistics.median(times[1])
+    return times
+
+
+def medians(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
+    first, second = _in_turn(ours, theirs, rounds)
+    return statistics.median(first), statistics.median(second)
+
+
+def best_times(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
+    """For a baseline that page faults slow down in most runs."""
+    first, second = _in_turn(ours, theirs, rounds)
+    return min(first), min(second)
 
 
 class Process:

@@ -11,7 +11,7 @@ from adam_conformance.runner.results import Finding
 from adam_conformance.scenarios.conditions import Family
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.lanes import lanes_of
-from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, Action, Scenario, Setting
+from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, STEP, Action, Scenario, Setting
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 from adam_conformance.scenarios.shrinker import ShrunkFailure
@@ -96,7 +96,10 @@ def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
     if Family.GROUPS in words and len(scenario.tensors) == len(scenario.groups):
         words.pop(Family.LIST, None)
     if Family.STEP in words and isinstance(failure, Mismatch):
-        words[Family.STEP] = f"it is step {failure.element.t}, and not before"
+        steps, t = scenario.events.count(STEP), failure.element.t
+        words[Family.STEP] = (
+            f"it is step {t}, and not before" if t == steps else f"{steps} steps have been taken in all"
+        )
     if Family.SIZE in words:
         words[Family.SIZE] = positions.threshold(interpreter, scenario) or words[Family.SIZE]
     clauses = list(words.values())

@@ -289,7 +289,7 @@ def _parameters() -> Iterator[Condition]:
     for words, owner, value in (
         ("θ is zero at every step", Owner.ZERO_PARAMS, Theta.ZERO),
         ("the caller changes only a few elements of θ", Owner.ONE_ELEMENT_CHANGED, Theta.CHANGED_IN_PART),
-        ("θ and the gradient each have one sign, but for a zero in θ", Owner.CHANGED_PARAMS, Theta.ONE_SIGNED),
+        ("θ and the gradient each have one sign, but for a zero in θ", Owner.ONE_ELEMENT_CHANGED, Theta.ONE_SIGNED),
         ("an element of θ is NaN", Owner.NAN_PARAMETER, Theta.NAN_IN_PART),
     ):
         yield _valued(words, owner, value, Family.THETA, Theta.CHANGED).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
@@ -329,7 +329,11 @@ def _distinct_shapes(scenario: Scenario) -> list[Scenario]:
     for tensor in scenario.tensors:
         shape, repeats = tensor.shape, seen.count(tensor.shape)
         seen.append(shape)
-        grown = tensor._replace(shape=(shape[0] + 64 * repeats, *shape[1:])) if shape else None
+        grown = (
+            tensor._replace(shape=(shape[0] + (2 if shapes.has_tail(shape) else 64) * repeats, *shape[1:]))
+            if shape
+            else None
+        )
         tensors.append(grown if repeats and tensor.size else tensor)
     return [scenario.with_tensors(tensors)]
 

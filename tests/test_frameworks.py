@@ -116,3 +116,7 @@ def test_a_factory_that_cannot_be_traced_runs_eagerly():
 def test_wrong_usage(implementation, options, message):
     with pytest.raises(adam_conformance.InputError, match=message):
         adam_conformance.check(implementation, **options)
+
+
+def test_groups_that_are_keyed_beta1_and_beta2_get_their_betas():
+    assert statuses(check_without("optimi:AdamW", **FLOAT32), "groups") == {"passed"}

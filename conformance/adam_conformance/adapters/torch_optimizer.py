@@ -65,7 +65,10 @@ class TorchAdapter:
         return params
 
     def add_group(self, params: list[Array], **settings: Any) -> None:
-        self.optimizer.add_param_group({"params": self._adopt(params), **self.arguments.hyperparameters(settings)})
+        group = {"params": self._adopt(params), **self.arguments.hyperparameters(settings)}
+        if "beta1" in self.optimizer.defaults:  # as in torch-optimi, whose constructor takes betas all the same
+            group["beta1"], group["beta2"] = settings["betas"]
+        self.optimizer.add_param_group(group)
 
     def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
         sent = [None if grad is None else as_tensor(grad).to(self.device) for grad in grads]

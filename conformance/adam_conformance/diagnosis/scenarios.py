@@ -108,7 +108,7 @@ def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
     if scenario.events.count(SAVE) > 1:
         clauses.append("it has been saved before")
     for setting in Setting:  # the shrinker has tried the ordinary value of each
-        values = {setting.of(group.settings) for group in scenario.groups}
+        values = {setting.of(g.settings) for g in scenario.groups if g.settings.lr * g.settings.weight_decay != 1}
         if (
             len(values) == 1
             and values.isdisjoint((0, 1, setting.of(ORDINARY) or DECAY))

@@ -96,6 +96,16 @@ def test_a_faithful_load_and_a_rollback_pass(saved_at):
     restore(restore(run.train(9 - saved_at), checkpoint).train(4), checkpoint).train(2).assert_sound()
 
 
+def test_a_resume_through_the_state_dict_helpers_passes():
+    from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
+
+    first, run = Run().train(5), Run()
+    weights, state = get_state_dict(first.model, first.optimizer)
+    get_state_dict(run.model, run.optimizer)  # which takes a step at α = 0
+    set_state_dict(run.model, run.optimizer, model_state_dict=weights, optim_state_dict=state)
+    run.train(3).assert_sound()
+
+
 def test_steps_are_numbered_by_t():
     checkpoint = saved(Run().train(30))
     run = restore(Run(), checkpoint).train(2)

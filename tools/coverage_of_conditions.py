@@ -6,7 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from adam_conformance.scenarios.conditions import CONDITIONS, LAUNCH_BORDERS, Situation, Tier
+from adam_conformance.scenarios.condition import Situation, Tier
+from adam_conformance.scenarios.conditions import CONDITIONS, LAUNCH_BORDERS
 from adam_conformance.scenarios.lanes import Step, Track, lanes_of
 from adam_conformance.scenarios.layouts import Layout
 from adam_conformance.scenarios.model import LOADS, SAVE, STEP, Extent, Gradient, Scenario, Tensor, Theta, unfold

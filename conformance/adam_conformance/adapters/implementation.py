@@ -2,6 +2,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from adam_oracle.precision import Declaration
+
 Build = Callable[..., Any]
 
 
@@ -11,10 +13,10 @@ class Implementation:
 
     name: str  # as `--impl` takes it
     build: Build  # (params, *, lr, betas, eps, weight_decay) -> adapter
-    options: dict[str, Any] = field(default_factory=dict)
+    options: dict[str, object] = field(default_factory=dict)
     dtypes: tuple[str, ...] | None = None
-    precision: Any = None
-    defaults: dict[str, Any] = field(default_factory=dict)  # of the hyperparameters, by our names
+    precision: Declaration = None
+    defaults: dict[str, object] = field(default_factory=dict)  # of the hyperparameters, by our names
     versions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     twin: Build | None = None  # the same library's plain Adam

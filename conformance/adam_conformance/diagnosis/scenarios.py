@@ -8,7 +8,7 @@ from adam_conformance.diagnosis import mechanisms, positions
 from adam_conformance.diagnosis.suspects import OWN_PARAMS_ADVICE
 from adam_conformance.judge import NARROWLY, SYMBOLS, Mismatch
 from adam_conformance.runner.results import Finding
-from adam_conformance.scenarios.conditions import Family
+from adam_conformance.scenarios.condition import Family
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.lanes import lanes_of
 from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, STEP, Action, Scenario, Setting

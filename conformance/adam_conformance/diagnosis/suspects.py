@@ -8,7 +8,7 @@ import numpy as np
 from adam_oracle import equations
 from adam_oracle.equations import Average, Coefficients, Moments, Settings, State, Step
 from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
-from adam_oracle.numbers import FAST, Numbers
+from adam_oracle.numbers import FAST, Array, Numbers
 from adam_oracle.precision import Precision
 from adam_oracle.solve import Stepper
 
@@ -37,7 +37,7 @@ class Suspect(NamedTuple):
 
 
 def with_coefficients(change: Change) -> Stepper:
-    def stepper(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+    def stepper(k: Coefficients, state: State, grads: Array, params: Array, numbers: Numbers) -> Step:
         k = change(equations.coefficients(k.settings, k.t, k.dialect, _IEEE))
         first, second = (Average(*map(_IEEE.scalar, average)) for average in (k.first, k.second))
         return equations.step(k._replace(first=first, second=second), state, grads, params, numbers)
@@ -75,7 +75,7 @@ def _with_state(
 ) -> Stepper:
     """`used` gives the moments that the update is made from, and `kept` those that the next step gets."""
 
-    def stepper(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+    def stepper(k: Coefficients, state: State, grads: Array, params: Array, numbers: Numbers) -> Step:
         new = equations.accumulate(k, state, grads, params)
         step = equations.descend(k, state, used(state, new), params, numbers)
         return step._replace(moments=kept(step, new))
@@ -83,7 +83,7 @@ def _with_state(
     return stepper
 
 
-def with_gradients(change: Callable[[Any], Any]) -> Stepper:
+def with_gradients(change: Callable[[Array], Array]) -> Stepper:
     return lambda k, state, grads, *rest: equations.step(k, state, change(grads), *rest)
 
 
@@ -177,7 +177,7 @@ def _ignored_settings() -> Iterator[Suspect]:
 
 
 def _epsilon_faults() -> Iterator[Suspect]:
-    def clamped(k: Coefficients, state: State, grads: Any, params: Any, numbers: Numbers) -> Step:
+    def clamped(k: Coefficients, state: State, grads: Array, params: Array, numbers: Numbers) -> Step:
         floor = numbers._replace(sqrt=lambda v_hat: np.maximum(np.sqrt(v_hat) - k.eps, 0))
         step = equations.step(k, state, grads, params, floor)
         return step._replace(root=np.sqrt(step.radicand))
@@ -233,7 +233,7 @@ def _narrowing(format: Format) -> Iterator[Suspect]:
     for name in _MOMENTS:
         keys = name.split(" and ")
 
-        def rounded(_: Any, new: Moments, keys: list[str] = keys) -> Moments:
+        def rounded(_: object, new: Moments, keys: list[str] = keys) -> Moments:
             return new._replace(**{key: narrow(getattr(new, key)) for key in keys})
 
         summary = f"{name} {'is' if len(keys) == 1 else 'are'} stored in {format.name}"

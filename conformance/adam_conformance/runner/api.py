@@ -10,7 +10,7 @@ from adam_conformance.runner.options import Options
 from adam_conformance.runner.results import Report
 
 
-def check(implementation: Any, **options: Any) -> Report:
+def check(implementation: object, **options: Any) -> Report:
     """Run the whole gate on an adapter class, an optimizer class or anything that `--impl` takes.
 
     The keywords are the fields of `Options`: dtypes, dialect, precision, options, fixed_eps, legacy, depth, seed,
@@ -20,6 +20,6 @@ def check(implementation: Any, **options: Any) -> Report:
         return gate.report([gate.run(id) for id in gate.ids])
 
 
-def load_adapter(implementation: Any, /, **options: Any) -> Callable[..., Any]:
+def load_adapter(implementation: object, /, **options: Any) -> Callable[..., Any]:
     """The adapter's constructor for what `--impl` names, with `--adam-opt` options. Reproducers use it."""
     return load_implementation(implementation, Options(options=options)).build

@@ -1,7 +1,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # this module is loaded in every pytest run, and the oracle is heavy
+    from adam_oracle.precision import Declaration
 
 DEFAULT_TIMEOUT = 10.0
 
@@ -10,12 +13,12 @@ DEFAULT_TIMEOUT = 10.0
 class Options:
     """What a run is asked to do, as the user gave it. Each field is one `--adam-...` option."""
 
-    dtypes: Iterable[Any] | None = None
+    dtypes: Iterable[object] | None = None
     dialect: str | Iterable[str] = ()
-    precision: Any = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    precision: "Declaration" = None
+    options: Mapping[str, object] = field(default_factory=dict)
     fixed_eps: float | None = None
-    legacy: Any = None
+    legacy: object = None
     depth: str = "default"
     seed: int | None = None
     strict: bool = False

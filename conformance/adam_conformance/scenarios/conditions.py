@@ -1,12 +1,20 @@
 """The one table of conditions: what can vary in a scenario, how to take it away, and which check answers for it."""
 
 from collections.abc import Callable, Iterator
-from enum import Enum
-from typing import NamedTuple
 
 from adam_conformance.adapter import Ability, Trait
-from adam_conformance.adapters.subject import Need
 from adam_conformance.scenarios import shapes
+from adam_conformance.scenarios.condition import (
+    Condition,
+    Family,
+    Situation,
+    Tier,
+    of_events,
+    of_settings,
+    of_shape,
+    of_tensors,
+    of_value,
+)
 from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
 from adam_conformance.scenarios.model import (
     DECAY,
@@ -21,7 +29,6 @@ from adam_conformance.scenarios.model import (
     Extent,
     Gradient,
     Group,
-    GroupState,
     Memory,
     Scenario,
     Setting,
@@ -38,129 +45,14 @@ LAUNCH_BORDERS = (24, 30, 36, 48, 64, 110)
 _SHORT_LIST, _LATE_IN_LIST = 8, 64
 
 
-class Situation(NamedTuple):
-    """One tensor at one step."""
-
-    tensor: Tensor
-    taken: int  # its own steps before this one
-    state: GroupState  # its group's
-    group: int = 0
-    added_late: bool = False
-    first_group_decays: bool = False
-    position: int = 0
-    last: bool = True
-    after_its_like: bool = False
-    after_empty: frozenset[int] = frozenset()  # the positions of the empty tensors before it
-    after_absent: bool = False
-    in_plain_list: bool = False
-    past: tuple[Action, ...] = ()  # the events so far, whether or not a load has undone them
-
-
-class Tier(Enum):
-    """What a condition meets in the default covering set."""
-
-    TRIPLES = 3
-    PAIRS = 2
-
-
-class Family(Enum):
-    """Of a family's conditions in one scenario, the last implies those before it."""
-
-    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD, STEP = range(12)
-
-
-class Condition(NamedTuple):
-    words: str  # they follow "when"
-    holds: Callable[[Situation], bool] | None = None  # None: the covering set does not aim at it
-    owner: Owner = Owner.PLAIN
-    # The same scenario without it, in several parts if need be. What the plainest scenario has cannot be taken away.
-    undo: Callable[[Scenario], list[Scenario]] = lambda scenario: [scenario]
-    needs: tuple[Need, ...] = ()
-    tier: Tier = Tier.TRIPLES
-    family: Family | None = None
-    shrinks: bool = True  # False where taking it away makes a scenario larger
-
-    def is_in(self, scenario: Scenario) -> bool:
-        return self.undo(scenario) != [scenario]
-
-    def needing(self, *needs: Need) -> "Condition":
-        return self._replace(needs=needs)
-
-    def only_where(self, also: Callable[[Situation], bool]) -> "Condition":
-        holds = self.holds
-        return self._replace(holds=holds and (lambda situation: holds(situation) and also(situation)))
-
-    def meeting(self, tier: Tier) -> "Condition":
-        return self._replace(tier=tier)
-
-
-def _of_tensors(
-    words: str,
-    owner: Owner,
-    has: Callable[[Tensor], bool],
-    undo: Callable[[Tensor], Tensor],
-    family: Family | None = None,
-) -> Condition:
-    def undo_all(scenario: Scenario) -> list[Scenario]:
-        return [scenario.with_tensors(undo(tensor) if has(tensor) else tensor for tensor in scenario.tensors)]
-
-    return Condition(words, lambda s: has(s.tensor), owner, undo_all, family=family)
-
-
-def _valued(
-    words: str,
-    owner: Owner,
-    value: Gradient | Extent | Theta | Memory,
-    family: Family | None = None,
-    instead: Theta | None = None,
-) -> Condition:
-    """A tensor has this value in the one field of its type."""
-    field = next(i for i, plain in enumerate(Tensor()) if type(plain) is type(value))
-
-    def undo(tensor: Tensor) -> Tensor:
-        return Tensor._make((*tensor[:field], instead or Tensor()[field], *tensor[field + 1 :]))
-
-    return _of_tensors(words, owner, lambda tensor: tensor[field] is value, undo, family)
-
-
-def _shaped(words: str, owner: Owner, has: Callable[[shapes.Shape], bool], family: Family | None = None) -> Condition:
-    def undo(tensor: Tensor) -> Tensor:
-        return tensor._replace(shape=shapes.nearest(tensor.shape, has))
-
-    return _of_tensors(words, owner, lambda tensor: 0 not in tensor.shape and has(tensor.shape), undo, family)
-
-
-def _of_settings(
-    words: str,
-    owner: Owner,
-    has: Callable[[Settings], bool],
-    undo: Callable[[Settings], Settings],
-    family: Family | None = None,
-) -> Condition:
-    def undo_all(scenario: Scenario) -> list[Scenario]:
-        return [scenario.with_settings(lambda settings: undo(settings) if has(settings) else settings)]
-
-    return Condition(words, lambda s: has(s.state.settings), owner, undo_all, family=family)
-
-
-def _of_events(
-    words: str, owner: Owner, action: Action, instead: Event | None = None, family: Family | None = None
-) -> Condition:
-    def undo(scenario: Scenario) -> list[Scenario]:
-        events = (instead if event.action is action else event for event in scenario.events)
-        return [scenario._replace(events=tuple(filter(None, events)))]
-
-    return Condition(words, lambda s: action in s.past, owner, undo, family=family)
-
-
 def _settings() -> Iterator[Condition]:
     def at_zero(setting: Setting, owner: Owner) -> Condition:
-        return _of_settings(
+        return of_settings(
             f"{setting} = 0", owner, lambda s: not setting.of(s), lambda s: setting.put(s, setting.of(OTHER))
         )
 
     def decay(words: str, owner: Owner, has: Callable[[Settings], bool], instead: float) -> Condition:
-        return _of_settings(words, owner, has, lambda s: s._replace(weight_decay=instead), Family.DECAY)
+        return of_settings(words, owner, has, lambda s: s._replace(weight_decay=instead), Family.DECAY)
 
     def is_ordinary(settings: Settings) -> bool:
         """A zero takes a term out of the update, and with it any fault in that term."""
@@ -176,13 +68,13 @@ def _settings() -> Iterator[Condition]:
     yield at_zero(Setting.BETA1, Owner.BETA1_ZERO)
     yield at_zero(Setting.BETA2, Owner.BETA2_ZERO)
     yield at_zero(Setting.LR, Owner.LR_ZERO).only_where(lambda s: not s.state.earlier_lrs)
-    yield _of_settings(
+    yield of_settings(
         "β₁ = β₂",
         Owner.PLAIN,
         lambda s: s.betas[0] == s.betas[1] > 0,
         lambda s: s._replace(betas=(s.betas[0] / 2, s.betas[1])),
     ).meeting(Tier.PAIRS)
-    yield _of_settings(
+    yield of_settings(
         "α, β and ε are the defaults",
         Owner.DEFAULTS,
         lambda s: s[:3] == Settings()[:3],
@@ -196,7 +88,7 @@ def _schedules() -> Iterator[Condition]:
         zero, other = Event(Action.SET_LR, 0.0), Event(Action.SET_LR, OTHER.lr / 2)
         return [scenario._replace(events=tuple(other if event == zero else event for event in scenario.events))]
 
-    changed = _of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
+    changed = of_events("α is changed", Owner.SCHEDULE, Action.SET_LR, family=Family.SCHEDULE).needing(Ability.SET_LR)
     yield changed._replace(
         holds=lambda s: bool(s.state.earlier_lrs) and 0 not in (*s.state.earlier_lrs, s.state.settings.lr)
     )
@@ -222,26 +114,26 @@ def _gradients() -> Iterator[Condition]:
         return condition.only_where(lambda s: steps(s.taken))
 
     yield Condition("the gradient rises", lambda s: s.tensor.gradient is Gradient.RISING)
-    yield at(bool, _valued("the gradient falls", Owner.FALLING, Gradient.FALLING))
-    yield at(bool, _valued("the gradient changes sign", Owner.SIGN_CHANGES, Gradient.ALTERNATING))
-    yield _valued("the gradient is zero", Owner.AT_REST, Gradient.ZERO)
-    late_start = _valued("the first gradients are zero", Owner.LATE_START, Gradient.ZERO_AT_FIRST)
+    yield at(bool, of_value("the gradient falls", Owner.FALLING, Gradient.FALLING))
+    yield at(bool, of_value("the gradient changes sign", Owner.SIGN_CHANGES, Gradient.ALTERNATING))
+    yield of_value("the gradient is zero", Owner.AT_REST, Gradient.ZERO)
+    late_start = of_value("the first gradients are zero", Owner.LATE_START, Gradient.ZERO_AT_FIRST)
     yield at(lambda taken: taken > 1, late_start).meeting(Tier.PAIRS)
-    pause = _valued("the gradient is zero after others", Owner.PAUSE, Gradient.ZERO_AFTER_OTHERS)
+    pause = of_value("the gradient is zero after others", Owner.PAUSE, Gradient.ZERO_AFTER_OTHERS)
     yield at(lambda taken: taken in (2, 4), pause)
-    yield _valued("the gradient is tiny", Owner.TINY, Gradient.TINY)
-    yield _valued("the gradient is huge", Owner.HUGE, Gradient.HUGE, Family.HUGE)
-    nan = _valued("a gradient is NaN", Owner.NAN_GRADIENT, Gradient.NAN, Family.NAN)
+    yield of_value("the gradient is tiny", Owner.TINY, Gradient.TINY)
+    yield of_value("the gradient is huge", Owner.HUGE, Gradient.HUGE, Family.HUGE)
+    nan = of_value("a gradient is NaN", Owner.NAN_GRADIENT, Gradient.NAN, Family.NAN)
     yield nan
-    yield at(bool, _valued("a gradient is infinite", Owner.INFINITE_GRADIENT, Gradient.INFINITE)).meeting(Tier.PAIRS)
-    yield _of_tensors(
+    yield at(bool, of_value("a gradient is infinite", Owner.INFINITE_GRADIENT, Gradient.INFINITE)).meeting(Tier.PAIRS)
+    yield of_tensors(
         "a whole tensor's gradient is NaN",
         Owner.NAN_TENSOR,
         lambda tensor: tensor.gradient is Gradient.NAN and tensor.extent is Extent.WHOLE,
         lambda tensor: tensor._replace(extent=Extent.SOME),
         Family.NAN,
     )._replace(holds=None)
-    yield _of_tensors(
+    yield of_tensors(
         "some of a tensor's gradients are huge",
         Owner.HUGE_NEIGHBOUR,
         in_part(Gradient.HUGE),
@@ -254,13 +146,13 @@ def _gradients() -> Iterator[Condition]:
     )
     for extent, tier in ((Extent.SOME, Tier.TRIPLES), (Extent.MOST_ROWS, Tier.PAIRS)):
         words = f"that is so of {'some elements' if extent is Extent.SOME else 'most rows'} only"
-        yield _valued(words, Owner.SPARSE, extent)._replace(
+        yield of_value(words, Owner.SPARSE, extent)._replace(
             holds=lambda s, extent=extent: (
                 s.tensor.extent is extent and s.tensor.gradient is not Gradient.RISING and s.tensor.size > 3
             ),  # type: ignore[misc]
             tier=tier,
         )
-    absent = _of_tensors(
+    absent = of_tensors(
         "a tensor has no gradient at some step",
         Owner.BESIDE_ABSENT,
         lambda tensor: bool(tensor.absent),
@@ -279,7 +171,7 @@ def _gradients() -> Iterator[Condition]:
 def _parameters() -> Iterator[Condition]:
     yield Condition("θ is fed back", lambda s: s.tensor.theta is Theta.FED_BACK and s.taken > 0)
     set_by_caller = (Theta.CHANGED, Theta.ZERO, *IN_PART)
-    yield _of_tensors(
+    yield of_tensors(
         "the caller changes θ between steps",
         Owner.CHANGED_PARAMS,
         lambda tensor: tensor.theta in set_by_caller,
@@ -292,30 +184,30 @@ def _parameters() -> Iterator[Condition]:
         ("θ and the gradient each have one sign, but for a zero in θ", Owner.ONE_ELEMENT_CHANGED, Theta.ONE_SIGNED),
         ("an element of θ is NaN", Owner.NAN_PARAMETER, Theta.NAN_IN_PART),
     ):
-        yield _valued(words, owner, value, Family.THETA, Theta.CHANGED).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
+        yield of_value(words, owner, value, Family.THETA, Theta.CHANGED).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
     for words, owner, habit in (
         ("the constructor got other values of θ", Owner.OTHER_AT_CONSTRUCTION, Theta.OTHER_AT_CONSTRUCTION),
         ("the caller writes θ into the last result", Owner.EDITED_IN_PLACE, Memory.SAME_PARAMETER),
     ):
-        yield _valued(words, owner, habit).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
+        yield of_value(words, owner, habit).needing(Trait.OWNS_PARAMS).meeting(Tier.PAIRS)
 
 
 def _shapes() -> Iterator[Condition]:
     def rank(count: int, owner: Owner) -> Condition:
-        return _shaped(f"a tensor has {count} dimensions", owner, lambda shape: len(shape) == count)
+        return of_shape(f"a tensor has {count} dimensions", owner, lambda shape: len(shape) == count)
 
     yield rank(0, Owner.SCALARS)
     yield Condition("a tensor has 1 dimension", lambda s: len(s.tensor.shape) == 1)
     yield from (rank(count, Owner.RANKS).needing(Trait.IGNORES_SHAPES) for count in range(2, 6))
-    yield _shaped("a tensor's rows divide by 64", Owner.RANKS, shapes.has_wide_rows)
-    unit_axis = _shaped("a tensor has an axis of size 1", Owner.UNIT_AXES, shapes.has_unit_axis)
+    yield of_shape("a tensor's rows divide by 64", Owner.RANKS, shapes.has_wide_rows)
+    unit_axis = of_shape("a tensor has an axis of size 1", Owner.UNIT_AXES, shapes.has_unit_axis)
     yield unit_axis.needing(Trait.IGNORES_SHAPES).meeting(Tier.PAIRS)
-    yield _shaped("a tensor's size is no multiple of 64", Owner.TAILS, shapes.has_tail)
+    yield of_shape("a tensor's size is no multiple of 64", Owner.TAILS, shapes.has_tail)
     yield Condition("a tensor is small", lambda s: s.tensor.size <= shapes.SIZE_BORDERS[1])
     for border, owner in zip(
         shapes.SIZE_BORDERS, (Owner.BLOCKS, Owner.BLOCKS, Owner.CHUNKS, Owner.MILLION), strict=True
     ):
-        larger = _shaped(f"a tensor has more than {border:,} elements", owner, shapes.larger_than(border), Family.SIZE)
+        larger = of_shape(f"a tensor has more than {border:,} elements", owner, shapes.larger_than(border), Family.SIZE)
         yield larger if border in shapes.SIZE_BORDERS[1:3] else larger._replace(holds=None)
 
 
@@ -362,7 +254,7 @@ def _places() -> Iterator[Condition]:
     yield Condition(
         "two tensors have the same shape", lambda s: s.after_its_like, Owner.EQUAL, _distinct_shapes, shrinks=False
     )
-    empty = _of_tensors(
+    empty = of_tensors(
         "a tensor is empty",
         Owner.EMPTY,
         lambda t: not t.size,
@@ -409,7 +301,7 @@ def _groups() -> Iterator[Condition]:
         (Ability.ADD_GROUP,),
         family=Family.GROUPS,
     )
-    late = _of_events("a group is added in mid-run", Owner.GROUPS, Action.ADD_GROUPS, family=Family.GROUPS)
+    late = of_events("a group is added in mid-run", Owner.GROUPS, Action.ADD_GROUPS, family=Family.GROUPS)
     yield late._replace(holds=lambda s: s.added_late)
 
 
@@ -439,30 +331,28 @@ def _time() -> Iterator[Condition]:
         at_most_four_steps,
         family=Family.STEP,
     )
-    yield _of_events("t has been set to a very late step", Owner.LATE_T, Action.JUMP)._replace(
+    yield of_events("t has been set to a very late step", Owner.LATE_T, Action.JUMP)._replace(
         holds=lambda s: s.state.start > 0, needs=(Ability.SET_STATE, Trait.OWNS_PARAMS)
     )
-    yield _of_events("another optimizer is built and steps", Owner.LIVE_OPTIMIZERS, Action.BYSTANDER).meeting(
-        Tier.PAIRS
-    )
+    yield of_events("another optimizer is built and steps", Owner.LIVE_OPTIMIZERS, Action.BYSTANDER).meeting(Tier.PAIRS)
 
     checkpoints = (Ability.SAVE, Ability.LOAD)
     yield Condition("", None, Owner.RESUME, lambda scenario: [scenario._replace(judges_bits=False)], checkpoints)
-    saved = _of_events("the optimizer is saved", Owner.RESUME, Action.SAVE, family=Family.LOAD)
+    saved = of_events("the optimizer is saved", Owner.RESUME, Action.SAVE, family=Family.LOAD)
     loaded = "a checkpoint is loaded into"
-    elsewhere = _of_events(
+    elsewhere = of_events(
         f"{loaded} an optimizer built with other settings",
         Owner.RESUME_ELSEWHERE,
         Action.RESUME_ELSEWHERE,
         RESUME,
         Family.LOAD,
     )
-    back = _of_events(
+    back = of_events(
         f"{loaded} an optimizer that has gone further", Owner.ROLLBACK, Action.ROLL_BACK, RESUME, Family.LOAD
     )
     for condition in (
         saved._replace(undo=lambda scenario: [scenario.without(Action.SAVE, *LOADS)]),
-        _of_events(f"{loaded} a new optimizer", Owner.RESUME, Action.RESUME, family=Family.LOAD),
+        of_events(f"{loaded} a new optimizer", Owner.RESUME, Action.RESUME, family=Family.LOAD),
         elsewhere.needing(Ability.SAVES_SETTINGS).meeting(Tier.PAIRS),
         back.needing(Trait.OWNS_PARAMS),
         Condition(
@@ -489,7 +379,7 @@ def _memory() -> Iterator[Condition]:
             return tensor._replace(param_layout=plain) if side == "parameter" else tensor._replace(grad_layout=plain)
 
         owner = Owner.PARAM_LAYOUT if side == "parameter" else Owner.GRAD_LAYOUT
-        condition = _of_tensors(
+        condition = of_tensors(
             f"the {side} is {layout}", Owner.ONE_BUFFER if layout is Layout.ONE_BUFFER else owner, has, undo
         )
         holds = (lambda s: has(s.tensor) and s.tensor.strided.includes(s.taken)) if layout in COVERED_LAYOUTS else None
@@ -498,13 +388,13 @@ def _memory() -> Iterator[Condition]:
     def never_mind_gradients(scenario: Scenario) -> list[Scenario]:
         return shared.undo(scenario._replace(judges_gradients=False))  # an overwritten gradient cannot be shared
 
-    shared = _valued("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
+    shared = of_value("two tensors share one gradient array", Owner.SHARED_GRADIENT, Memory.SHARED_GRADIENT)
     yield Condition(
         "both arrays are contiguous", lambda s: s.tensor.param_layout is s.tensor.grad_layout is Layout.CONTIGUOUS
     )
     yield Condition("", None, Owner.EXPOSED_STATE, lambda s: [s._replace(judges_state=False)], (Ability.GET_STATE,))
     yield Condition("", None, Owner.GRADIENTS_UNCHANGED, never_mind_gradients)
-    yield _valued("the caller reuses the gradient's memory", Owner.GRADIENTS_REUSED, Memory.SAME_GRADIENT).meeting(
+    yield of_value("the caller reuses the gradient's memory", Owner.GRADIENTS_REUSED, Memory.SAME_GRADIENT).meeting(
         Tier.PAIRS
     )
     yield shared._replace(holds=None, needs=(Trait.COPIES_ARRAYS,))
@@ -512,13 +402,13 @@ def _memory() -> Iterator[Condition]:
         yield from (
             strided(side, layout) for layout in list(Layout)[1:] if side == "gradient" or layout not in BROADCAST_AXIS
         )
-    yield _of_tensors(
+    yield of_tensors(
         "that layout changes between steps",
         Owner.PLAIN,
         lambda t: t.strided is not When.ALWAYS,
         lambda t: t._replace(strided=When.ALWAYS),
     )._replace(holds=None)
-    yield _of_tensors(
+    yield of_tensors(
         "",
         Owner.BOTH_LAYOUTS,
         lambda t: bool(placement(t.param_layout, t.shape) and placement(t.grad_layout, t.shape)),
@@ -539,14 +429,6 @@ CONDITIONS = (
     *_time(),
     *_memory(),
 )
-
-
-def without(scenario: Scenario, conditions: list[Condition]) -> list[Scenario]:
-    """The later conditions go first, since they may stand on the earlier."""
-    parts = [scenario]
-    for condition in reversed(conditions):
-        parts = [smaller for part in parts for smaller in condition.undo(part)]
-    return parts
 
 
 def may_be_refused(scenario: Scenario) -> bool:

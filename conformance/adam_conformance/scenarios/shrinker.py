@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from adam_conformance.judge import Failure, Hang, Mismatch
-from adam_conformance.scenarios.conditions import CONDITIONS, Condition
+from adam_conformance.scenarios.condition import Condition
+from adam_conformance.scenarios.conditions import CONDITIONS
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.model import DECAY, ORDINARY, Scenario, Setting, Tensor, is_playable
 from adam_conformance.scenarios.owners import Owner

@@ -6,7 +6,8 @@ from adam_conformance.adapters.subject import WIDTH, Subject
 from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios import covering
-from adam_conformance.scenarios.conditions import CONDITIONS, may_be_refused, without
+from adam_conformance.scenarios.condition import without
+from adam_conformance.scenarios.conditions import CONDITIONS, may_be_refused
 from adam_conformance.scenarios.covering import Covering
 from adam_conformance.scenarios.interpreter import Interpreter, Playback
 from adam_conformance.scenarios.model import DECAY, Scenario, Tensor, is_playable, of_tensors

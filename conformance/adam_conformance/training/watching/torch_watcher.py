@@ -53,7 +53,7 @@ class TorchWatcher(Watcher):
         self._watched: dict[int, Watched] = {}
         self._strays: Strays | None = Strays(names, self._watched)
         self._begun: list[_Begun] = []  # a subclass that calls its parent's step runs the hooks inside each other
-        self._ended = self._had_gradients = False
+        self._started = self._ended = self._had_gradients = False
         self._gave_way = 0
         self._held()
         self._hooks = [
@@ -131,9 +131,12 @@ class TorchWatcher(Watcher):
         skipped = overflowed is not None and bool(overflowed)
         anew = self._options.samples_anew(self._steps) and not skipped
         readings = read(optimizer, self._keys, [(w, self._fresh(w) if anew else _NONE) for w in held], not skipped)
-        if broken := self._continuity.begins(self._marks(readings)):
-            self._found(*broken)
         gradients = [reading.values["grads"] for reading in readings if "grads" in reading.values]
+        rules = {id(group): group_rules(optimizer, group, self._options.dialect) for group in optimizer.param_groups}
+        # torch.distributed.checkpoint takes such a step to create the state that it then loads into.
+        self._started = self._started or any(s.lr for s, _ in rules.values()) or any(map(np.any, gradients))
+        if self._started and (broken := self._continuity.begins(self._marks(readings))):
+            self._found(*broken)
         self._had_gradients |= skipped or any(watched.param.grad is not None for watched in held)
         suspicious = bool(gradients) and not np.isfinite(np.concatenate(gradients)).all()
         if suspicious or not self._steps:  # this step would spread a NaN, and hide where it began
@@ -141,7 +144,6 @@ class TorchWatcher(Watcher):
         if self._strays:
             for found in self._strays.observe({id(w.param) for w in held}, 1 + max((r.t for r in readings), default=0)):
                 self._found(*found)
-        rules = {id(group): group_rules(optimizer, group, self._options.dialect) for group in optimizer.param_groups}
         judged = self._options.judges(self._steps) and not skipped
         self._begun.append(_Begun(readings, rules, None if scale is None else float(scale), judged, suspicious))
 
@@ -166,7 +168,7 @@ class TorchWatcher(Watcher):
         begun = self._begun.pop() if self._begun else None
         if begun is None:
             raise Unwatchable("a step ended whose beginning was not seen")
-        if nested and (broken := self._continuity.begins(self._marks())):
+        if nested and self._started and (broken := self._continuity.begins(self._marks())):
             self._found(*broken)
         readings = read(self._optimizer, self._keys, [(before.watched, before.fresh) for before in begun.readings])
         after = {reading.watched: reading for reading in readings}
@@ -187,7 +189,8 @@ class TorchWatcher(Watcher):
         moved = [old for old, _ in pairs if old.fresh.size > self._options.elements and not self._begun]
         for old in moved:
             old.watched.hit = old.fresh[self._options.elements :][:MARKED]
-        self._continuity.ended(self._marks(None if moved else readings))
+        if self._started:
+            self._continuity.ended(self._marks(None if moved else readings))
 
     def _samples(self, begun: _Begun, pairs: list[tuple[Reading, Reading]]) -> list[Sample]:
         samples = []

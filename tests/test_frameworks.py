@@ -29,7 +29,10 @@ def test_fused_torch_fails_on_layouts_alone():
     report = adam_conformance.check(
         "torch", options={"fused": True}, dtypes=["float32", "float64", "bfloat16", "float16"]
     )
-    assert ({result.clause for result in report.with_status("failed")}, causes(report)) == ({"layouts"}, ["layout"])
+    assert ({result.clause for result in report.with_status("failed")}, set(causes(report))) == (
+        {"layouts"},
+        {"layout"},
+    )
 
 
 def test_unfused_torch_gives_nan_in_float16():

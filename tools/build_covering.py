@@ -18,7 +18,7 @@ from adam_conformance.scenarios.layouts import Layout, placement
 from adam_conformance.scenarios.model import Action, Extent, Gradient, Group, Scenario, Tensor, Theta, is_playable
 from adam_conformance.scenarios.shapes import Shape
 from adam_oracle.numbers import Array
-from coverage_of_conditions import BASE, is_pair, is_plain, met_by, met_in, places, tracks, words_of
+from coverage_of_conditions import BASE, is_pair, is_plain, met_by, met_in, places, tracks
 
 # How many tensors each group of each scenario has. Long lists are cheap for each tensor, and short ones have more ends.
 _DEFAULT_LISTS = [(24, 20, 18, 12)] + [(64, 6, 6)] * 2 + [(8, 8, 6)] * 5 + [(3, 3)] * 10 + [(3,)] * 8 + [(1,)] * 5
@@ -31,6 +31,7 @@ _PAIR_WEIGHT = 30
 # What things cost the NumPy gate, in milliseconds; and how many triples a millisecond must be worth.
 _ELEMENT_STEP, _ORACLE_STEP, _TENSOR_STEP, _TENSOR_LOADED = 1.8e-5, 0.42, 0.045, 0.01
 _THRIFT = 13
+_SHARE = 0.958
 
 
 class Draft(NamedTuple):
@@ -197,6 +198,18 @@ def _pruned(scenarios: list[Scenario]) -> list[Scenario]:
     return kept
 
 
+def _promoted(default: list[Scenario], deep: list[Scenario]) -> list[Scenario]:
+    """The default set, with the deep scenarios that are best for their cost, until it has its share of the triples."""
+    chosen, met = list(default), [met_in([scenario]) for scenario in deep]
+    costs = [
+        sum(_cost(*place) for place in places(scenario)) + _ORACLE_STEP * len(tracks(scenario)) for scenario in deep
+    ]
+    triples = np.count_nonzero(~is_pair(met_in(default + deep)))
+    while np.count_nonzero(~is_pair(have := met_in(chosen))) < _SHARE * triples:
+        chosen.append(deep[int(np.argmax([len(np.setdiff1d(own, have)) for own in met] / np.array(costs)))])
+    return chosen
+
+
 def _write(name: Covering, scenarios: list[Scenario]) -> None:
     def short(tensor: Tensor) -> tuple:
         return tensor[
@@ -241,13 +254,16 @@ def main() -> None:
     feasible = np.union1d(list(witnesses), met_in(default))
     default += _completed(random, default, feasible[is_pair(feasible)], witnesses)
     default.sort(key=lambda scenario: len(scenario.tensors))
-    _write(Covering.DEFAULT, pruned := _pruned(default))
-    met = met_in(pruned)
-    print(f"{np.count_nonzero(~is_pair(met))} of {np.count_nonzero(~is_pair(feasible))} triples", flush=True)
-    print(Counter(words for missing in np.setdiff1d(feasible, met) for words in words_of(missing)).most_common(12))
+    pruned = _pruned(default)
     _write(Covering.ONE_LIST, _one_list(random, weights * is_pair(np.arange(BASE**3))))
-    unpruned = [scenario for scenario in default if scenario not in pruned]
-    _write(Covering.DEEP, unpruned + _completed(random, default, feasible, witnesses))
+    deep = [scenario for scenario in default if scenario not in pruned] + _completed(
+        random, default, feasible, witnesses
+    )
+    _write(Covering.DEFAULT, chosen := _promoted(pruned, deep))
+    _write(Covering.DEEP, [scenario for scenario in deep if scenario not in chosen])
+    met = met_in(chosen)
+    pairs, triples = np.count_nonzero(is_pair(met)), np.count_nonzero(~is_pair(met))
+    print(f"{pairs:,} pairs, and {triples:,} of {np.count_nonzero(~is_pair(feasible)):,} triples")
 
 
 if __name__ == "__main__":

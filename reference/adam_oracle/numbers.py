@@ -35,9 +35,14 @@ def exact_numbers(bits: int) -> Numbers:
         return numerator / denominator if denominator else numerator * context().inf
 
     convert_each = np.frompyfunc(convert, 1, 1)
+
+    def array(values: Any) -> Any:
+        context()  # importing mpmath sets a floating-point flag, of which NumPy would warn inside a ufunc
+        return convert_each(np.asarray(values, object))
+
     return Numbers(
         scalar=convert,
-        array=lambda values: convert_each(np.asarray(values, object)),
+        array=array,
         sqrt=np.frompyfunc(lambda value: context().sqrt(value), 1, 1),
         divide=np.frompyfunc(divide, 2, 1),
     )

@@ -39,6 +39,7 @@ def _search(suite: Suite, result: Result) -> None:
                 suite.survey.play(scenario, result, shrinking=True)
             except Failure as failure:
                 failures.append(failure)
+            suite.survey.interpreter.forget()  # no other scenario has these settings
 
     suite.survey.require_running()
     play()

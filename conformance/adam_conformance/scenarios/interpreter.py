@@ -1,6 +1,5 @@
 """The one interpreter: it plays a scenario on the adapter and on the oracle, and judges every step."""
 
-from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -96,15 +95,17 @@ class _Checkpoint(NamedTuple):
 class Interpreter:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.start: Callable[[int, int], Track] = cache(
-            lambda magnitude, t: Track(subject.dialect, subject.precision, magnitude, t)
-        )
+        self.start = cache(lambda magnitude, t: Track(subject.dialect, subject.precision, magnitude, t))
 
     def play(self, scenario: Scenario, judging: bool = True) -> "Playback":
         """Raises a Failure at the first fault. The scenario must need no ability that the subject lacks."""
         playback = Playback(self, scenario, judging)
         playback.run()
         return playback
+
+    def forget(self) -> None:
+        """Let go of the oracle's solved steps."""
+        self.start.cache_clear()
 
     def failure(self, scenario: Scenario) -> Failure | None:
         try:

@@ -42,7 +42,7 @@ class Watched:
                 tensors[name] = local(state[key])
                 if tensors[name].shape != tensors["params"].shape:
                     raise Unwatchable("its state has another shape than it has")
-        if len(state) >= len(tensors):
+        if len(state) - (keys.t in state) >= len(tensors):
             for key, value in state.items():
                 alike = isinstance(value, torch.Tensor) and value.shape == self.param.shape and value.dtype in FORMAT_OF
                 if alike and key != keys.t and key not in keys.moments.values():

@@ -1,5 +1,6 @@
 """The audit of a torch optimizer, through its hooks."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -177,8 +178,8 @@ class TorchWatcher(Watcher):
         for old, new in pairs if not nested else ():
             self._require_count(old.watched.record, old.t, new.t)
         if not nested:
-            total = sum(np.prod(reading.watched.record.shape, dtype=np.int64) for reading in readings)
-            turns = 1 if begun.suspicious else int(total) // _SEARCHED + 1
+            total = sum(math.prod(reading.watched.record.shape) for reading in readings)
+            turns = 1 if begun.suspicious else total // _SEARCHED + 1
             self._search(readings, after_step=True, turns=turns)
         if begun.judged and pairs:
             self._checked_steps += not nested

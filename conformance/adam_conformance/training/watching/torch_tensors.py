@@ -37,6 +37,8 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
 
 def pick(tensor: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
     """By flat position. Not with `take`, which MPS lacks, nor through NumPy, which pins the storage's size."""
+    if tensor.ndim == 1:
+        return tensor.index_select(0, positions)
     if tensor.is_contiguous():
         return tensor.view(-1).index_select(0, positions)
     return tensor[

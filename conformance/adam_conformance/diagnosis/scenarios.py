@@ -44,6 +44,7 @@ _ADVICE = {
 }
 _SPECIAL_CASE = ("only-when", "Look for a code path or a special case that this sets off.")
 _SHORT_PERIOD = 7
+_THIRD_VALUE = 0.41
 
 
 def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
@@ -114,7 +115,8 @@ def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
             and values.isdisjoint((0, 1, setting.of(ORDINARY) or DECAY))
             and Family.DEFAULTS not in words
         ):
-            clauses.append(f"{setting} = {values.pop():g}")
+            third = scenario.with_settings(partial(setting.put, value=_THIRD_VALUE))  # the ordinary may pass by chance
+            clauses += [] if interpreter.failure(third) else [f"{setting} = {values.pop():g}"]
     # What the plainest scenario has cannot be taken away, but it can be changed.
     opposites = {
         "λ = 0": scenario.with_settings(lambda s: s._replace(weight_decay=s.weight_decay or DECAY)),

@@ -21,7 +21,7 @@ from zoo.dialects import speaking
 
 DTYPES = pytest.mark.parametrize("dtype", FORMATS)
 # Release 0.1.0's schema and two of its float16 cases, byte for byte, with a manifest in its form.
-RELEASED = Path(__file__).with_name("released/vectors-0.1.0")
+RELEASED = Path(__file__).parent / "released/vectors-0.1.0"
 
 
 def read(path):

@@ -135,22 +135,10 @@ class Strays:
             return []
         cause = f"it has had gradients in {due[0].steps} steps, but is not in the optimizer and has never moved. "
         if any(tensor.shape == due[0].tensor.shape and tensor.grad is None for tensor in unnamed):
-            return [
-                Break(
-                    FaultKind.STALE,
-                    due[0].since,
-                    [s.record for s in due],
-                    f"{cause}The optimizer holds a stale tensor in its place. {_REBUILD}",
-                )
-            ]
-        return [
-            Break(
-                FaultKind.LEFT_OUT,
-                due[0].since,
-                [s.record for s in due],
-                f"{cause}Add it to the optimizer, or freeze it with requires_grad_(False).",
-            )
-        ]
+            kind, remedy = FaultKind.STALE, f"The optimizer holds a stale tensor in its place. {_REBUILD}"
+        else:
+            kind, remedy = FaultKind.LEFT_OUT, "Add it to the optimizer, or freeze it with requires_grad_(False)."
+        return [Break(kind, due[0].since, [s.record for s in due], cause + remedy)]
 
     def _has_master(self, stray: _Stray, unnamed: list[torch.Tensor]) -> bool:
         """A weight that is copied from a wider one stays as it is while the updates are below its last digit."""

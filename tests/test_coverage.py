@@ -74,7 +74,8 @@ def can_meet(pair):
 
 
 def interpreter_of(adapter):
-    return Interpreter(Gate(adapter, Options(dtypes=["float32"])).suites[0].subject)
+    (subject := Gate(adapter, Options(dtypes=["float32"])).suites[0].subject).connect()
+    return Interpreter(subject)
 
 
 @cache

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from adam_conformance.pytest_plugin import _OPTIONS
+from adam_conformance.runner.flags import FLAGS
+from adam_conformance.runner.targets import read_declared
 from adam_oracle.dialects import SWITCHES, all_dialects
 from support import ROOT, run_pytest
 
@@ -46,11 +47,17 @@ def test_the_readme_shows_real_output(tmp_path):
 
 
 def test_the_waiver_example():
-    (example,) = blocks("toml")
+    (example,) = blocks("toml", ["docs/gate.md"])
     path = ROOT / "examples/fused-torch-waivers.toml"
     assert example.values[0] in path.read_text()
     status, output = run_pytest(ROOT, "--impl=torch", "--adam-opt", "fused=True", "--adam-waivers", path)
     assert (status, "partial" in output) == (0, True)
+
+
+@pytest.mark.parametrize("code", blocks("toml", [page for page in RUNNABLE if page != "docs/gate.md"]))
+def test_targets(code, tmp_path):
+    (tmp_path / "pyproject.toml").write_text(code)
+    assert len(read_declared(tmp_path / "pyproject.toml")) == code.count("impl =") > 0
 
 
 def test_the_smallest_adapter(tmp_path):
@@ -63,7 +70,7 @@ def test_the_watch_example():
 
 
 def test_every_option_and_switch_is_documented():
-    assert [option for option in _OPTIONS if f"| `{option}" not in PAGES["docs/gate.md"]] == []
+    assert [flag.name for flag in FLAGS if f"| `--adam-{flag.name}" not in PAGES["docs/gate.md"]] == []
     assert [switch for switch in SWITCHES if f"| `{switch}`" not in PAGES["docs/dialects.md"]] == []
     assert f"in {len(all_dialects())} ways" in PAGES["docs/dialects.md"]
 

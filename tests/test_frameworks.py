@@ -2,12 +2,15 @@
 
 import functools
 
+import jax
 import optax
 import pytest
 import torch
 
 import adam_conformance
-from support import causes, check_without, failed
+from adam_conformance.adapters import torch_optimizer
+from adam_conformance.adapters.torch_memory import MirroredMemory
+from support import SLOW_CHECKS, causes, check_without, failed
 
 FLOAT32 = {"dtypes": ["float32"]}
 
@@ -123,3 +126,56 @@ def test_wrong_usage(implementation, options, message):
 
 def test_groups_that_are_keyed_beta1_and_beta2_get_their_betas():
     assert statuses(check_without("optimi:AdamW", **FLOAT32), "groups") == {"passed"}
+
+
+def test_state_that_is_kept_in_one_vector_is_read_and_set_under_jax_debug_nans():
+    def flattened(learning_rate, b1, b2, eps, weight_decay):
+        return optax.flatten(optax.adamw(learning_rate, b1, b2, eps, weight_decay=weight_decay))
+
+    with jax.debug_nans(True):
+        report = check_without(flattened, (*SLOW_CHECKS, "shapes/hundred-tensors"), **FLOAT32)
+        assert jax.config.jax_debug_nans
+    assert (failed(report), statuses(report, "moments"), statuses(report, "step-count")) == ([], {"passed"}, {"passed"})
+
+
+class CountsOnTheGroup(StoresCorrectedMoments):
+    """As apex does. Its groups are keyed beta1 and beta2."""
+
+    def __init__(self, params, lr, betas, eps, weight_decay):
+        defaults = {"lr": lr, "beta1": betas[0], "beta2": betas[1], "eps": eps, "weight_decay": weight_decay}
+        torch.optim.Optimizer.__init__(self, params, defaults)
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            t = group["step"] = group.get("step", 0) + 1
+            beta1, beta2 = group["beta1"], group["beta2"]
+            for p in (p for p in group["params"] if p.grad is not None):
+                m = self.state[p].setdefault("m", torch.zeros_like(p)).mul_(beta1).add_(p.grad, alpha=1 - beta1)
+                v = self.state[p].setdefault("v", torch.zeros_like(p)).mul_(beta2).add_(p.grad**2, alpha=1 - beta2)
+                p.mul_(1 - group["lr"] * group["weight_decay"])
+                p.sub_(group["lr"] * (m / (1 - beta1**t)) / ((v / (1 - beta2**t)).sqrt() + group["eps"]))
+
+
+def test_a_counter_on_the_group_is_found():
+    report = check_without(CountsOnTheGroup, **FLOAT32)
+    assert (failed(report), statuses(report, "step-count"), statuses(report, "groups")) == ([], {"passed"}, {"passed"})
+
+
+class WritesPastItsView(torch.optim.AdamW):
+    def step(self, closure=None):
+        super().step()
+        for p in (p for group in self.param_groups for p in group["params"] if p.stride() == (2,) and len(p) > 1):
+            p.data.as_strided((1,), (1,), p.storage_offset() + 1).zero_()
+
+
+@pytest.mark.parametrize(
+    ("implementation", "options", "found"),
+    [("torch", {}, set()), ("torch", {"fused": True}, {"layout"}), (WritesPastItsView, {}, {"writes-outside"})],
+)
+def test_layouts_are_rebuilt_in_a_devices_memory(monkeypatch, implementation, options, found):
+    """A second copy in the CPU's memory takes the same path as a GPU's."""
+    monkeypatch.setattr(torch_optimizer, "memory_on", MirroredMemory)
+    report = check_without(implementation, options=options, **FLOAT32)
+    assert (set(causes(report)), report.ok) == (found, not found)
+    assert "not checked" not in statuses(report, "layouts") or found

@@ -10,6 +10,7 @@ import pytest
 
 import adam_conformance
 from adam_conformance.checks import search
+from adam_conformance.reports.text import headline
 from adam_conformance.runner.gate import Gate
 from adam_conformance.runner.options import Options
 from adam_conformance.scenarios import covering
@@ -233,3 +234,50 @@ def test_a_type_checker_holds_an_adapter_to_the_contract(tmp_path):
         r"(\w+)\.py:\d+: error", subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     )
     assert errors == ["wrong"]
+
+
+@pytest.mark.parametrize(
+    ("refused", "check"),
+    [
+        (lambda s: not s["lr"], "hyperparameter-range/lr-zero"),
+        (lambda s: not s["eps"], "epsilon/zero"),
+        (lambda s: not s["betas"][1], "hyperparameter-range/beta2-zero"),
+        (lambda s: s["weight_decay"] > 1 or s["lr"] >= 1, "hyperparameter-range/accepted"),
+    ],
+)
+@pytest.mark.parametrize("hidden_fault", [None, "ResumeDropsCount"])
+def test_a_refused_boundary_fails_one_check_and_hides_nothing(refused, check, hidden_fault):
+    class Refuses(BROKEN.get(hidden_fault, FullAdam)):
+        def add_slots(self, params, **settings):
+            if refused(settings):
+                raise ValueError("out of range")
+            super().add_slots(params, **settings)
+
+    report = check_without(Refuses, **FLOAT32)
+    assert [r.name for r in report.with_status("failed")] == [check, *["resume/same-settings"] * bool(hidden_fault)]
+    assert "the constructor refuses" in report.faults[0]
+    assert "learning-rate" not in {result.clause for result in report.with_status("not checked")}
+
+
+def test_a_constructor_without_decay_is_told_what_to_declare():
+    class Plain(Adam):
+        def __init__(self, params, *, lr, betas, eps):
+            super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=0.0)
+
+    class Wrapped(Plain):
+        def __init__(self, params, **settings):
+            super().__init__(params, **settings)
+
+    with pytest.raises(adam_conformance.InputError, match="--adam-dialect=no-decay"):
+        adam_conformance.check(Plain)
+    (message,) = failed(adam_conformance.check(Wrapped, **FLOAT32))
+    assert "--adam-dialect=no-decay" in message
+    assert all(check_without(adapter, dialect="no-decay", **FLOAT32) for adapter in (Plain, Wrapped))
+
+
+def test_the_headline_says_what_was_not_covered():
+    line = headline(adam_conformance.check(Adam, **FLOAT32))
+    assert re.search(
+        r"conforms in float32\. Not covered: .*resume \(needs save, load.*groups \(needs add_group\)", line
+    )
+    assert re.search(r"Covered in part: .*step-count \(needs set_state\)", line)

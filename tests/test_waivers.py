@@ -83,3 +83,8 @@ def test_a_waiver_of_what_once_failed_beside_the_fault_is_not_stale(tmp_path):
     released = ("shapes/empty", "shapes/launches", "groups/own-settings")
     report = run(tmp_path, "".join(WAIVER.format(f"*/{id}") for id in released), BROKEN["EmptyTensorEndsList"])
     assert (failed(report), [result.name for result in report.with_status("waived")]) == ([], ["shapes/empty"])
+
+
+def test_a_waiver_for_another_dtype_or_depth_fails_no_job(tmp_path):
+    others = ("float64/layouts/*", "*/low-precision/v-stalls", "*/shapes/thousand-tensors")
+    assert failed(run(tmp_path, RIGHT + "".join(map(WAIVER.format, others)))) == []

@@ -20,6 +20,10 @@ _MOST_CANDIDATES = 256
 class NotChecked(Exception):
     """The check cannot be made on this implementation. The message says what it would take."""
 
+    def __init__(self, reason: str, wants: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.wants = list(wants)  # the abilities or options that would let it run
+
 
 class Blocked(NotChecked):
     """The check's control fails, so the fault is another check's."""

@@ -4,6 +4,7 @@ Arrays stand to the left of scalars throughout: mpmath is very slow to decline `
 """
 
 import math
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,24 @@ class Settings(NamedTuple):
 
     def __str__(self) -> str:
         return f"α={self.lr!r} β={self.betas!r} ε={self.eps!r} λ={self.weight_decay!r}"
+
+
+class Setting(StrEnum):
+    LR = "α"
+    BETA1 = "β₁"
+    BETA2 = "β₂"
+    EPS = "ε"
+    DECAY = "λ"
+
+    def of(self, settings: Settings) -> float:
+        return (settings.lr, *settings.betas, settings.eps, settings.weight_decay)[_SETTINGS.index(self)]
+
+    def put(self, settings: Settings, value: float) -> Settings:
+        lr, beta1, beta2, eps, decay = (value if setting is self else setting.of(settings) for setting in Setting)
+        return Settings(lr, (beta1, beta2), eps, decay)
+
+
+_SETTINGS = list(Setting)
 
 
 class Average(NamedTuple):

@@ -1,9 +1,11 @@
 """How a constructor spells the hyperparameters, and whether it takes the extra options."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from adam_conformance.runner.options import Options
+from adam_oracle.dialects import parse_dialect
 from adam_oracle.errors import InputError
 
 # Each hyperparameter's spellings. Two names stand for β₁ and β₂.
@@ -14,6 +16,7 @@ _SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
     "weight_decay": (("weight_decay",), ("wd",)),
 }
 USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in _SPELLINGS.items()}
+NO_DECAY_ADVICE = "If it is plain Adam, declare that: pass --adam-dialect=no-decay."
 
 
 class WrongSignature(InputError):
@@ -35,11 +38,14 @@ class Arguments:
         self,
         target: Any,
         name: str,
-        options: Mapping[str, Any],
+        given: Options,
         *,
         positional: int,
         usual: Mapping[str, tuple[str, ...]] = USUAL,
+        ours_too: Collection[str] = (),
     ) -> None:
+        """`ours_too` are options that the framework's adapter takes for itself."""
+        options = {key: value for key, value in given.options.items() if key not in ours_too}
         signature = signature_of(target, name)
         parameters = signature.parameters
         open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
@@ -47,7 +53,8 @@ class Arguments:
         self.names: dict[str, tuple[str, ...]] = {}
         for ours, spellings in _SPELLINGS.items():
             found = next((names for names in spellings if all(n in parameters for n in names)), None)
-            if found or open_ended:
+            # **keywords may lead to a constructor that has no decay.
+            if found or (open_ended and not (ours == "weight_decay" and "no-decay" in parse_dialect(given.dialect))):
                 self.names[ours] = found or usual[ours]
             elif ours != "weight_decay":
                 wanted = " and ".join(usual[ours])

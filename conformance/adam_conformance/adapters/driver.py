@@ -1,5 +1,6 @@
 """Every call into an adapter goes through here, so that crashes and malformed answers become results."""
 
+import ctypes
 import importlib
 import traceback
 from collections.abc import Callable, Sequence
@@ -11,29 +12,38 @@ import numpy as np
 
 from adam_conformance.adapter import Ability, State
 from adam_conformance.adapters.implementation import Build
+from adam_conformance.adapters.trouble import Trouble, trouble_in
 from adam_conformance.judge import BrokenAdapter, Crash, Failure
+from adam_conformance.supervision.trail import heartbeat
 from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
 
-_NOT_THEIRS = {Path(__file__).parents[1], Path(importlib.__file__).parent}
+_NOT_THEIRS = {Path(__file__).parents[1], Path(importlib.__file__).parent, Path(ctypes.__file__).parent}
 _LONGEST_MESSAGE = 1000
 
 
-def describe_exception(error: BaseException) -> str:
+def is_theirs(file: str) -> bool:
+    return not file.startswith("<") and _NOT_THEIRS.isdisjoint(Path(file).parents)
+
+
+def describe_exception(error: BaseException, ours_too: bool = False) -> str:
     """The exception and the line that raised it, without any frame of ours."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:_LONGEST_MESSAGE]
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [f for f in frames if f.filename[0] != "<" and _NOT_THEIRS.isdisjoint(Path(f.filename).parents)]
-    return f"{text}\n  at {theirs[-1].filename}:{theirs[-1].lineno}: {theirs[-1].line}" if theirs else text
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if ours_too or is_theirs(frame.filename)]
+    return f"{text}\n  at {frames[-1].filename}:{frames[-1].lineno}: {frames[-1].line}" if frames else text
 
 
 def guarded(what: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    heartbeat()
     try:
         return call(*args, **kwargs)
-    except (Failure, KeyboardInterrupt):
+    except (Failure, Trouble, KeyboardInterrupt):
         raise
     except BaseException as error:  # sys.exit(0) and pytest.skip() must not end a check green
-        raise Crash(f"{what} raised {describe_exception(error)}") from None
+        message = f"{what} raised {describe_exception(error)}"
+        if trouble := trouble_in(error):
+            raise Trouble(f"{trouble}: {message}") from None
+        raise Crash(message) from None
 
 
 class Driver:
@@ -58,6 +68,7 @@ class Driver:
 
         def loop(params: Any) -> Any:
             for _ in range(count):
+                heartbeat()
                 params = list(map(np.asarray, self.adapter.step(list(grads), params)))
             return params
 

@@ -1,7 +1,9 @@
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
+from adam_conformance.adapters.trouble import Trouble
 from adam_oracle.precision import Declaration
 
 Build = Callable[..., Any]
@@ -14,13 +16,26 @@ class Implementation:
     name: str  # as `--impl` takes it
     build: Build  # (params, *, lr, betas, eps, weight_decay) -> adapter
     options: dict[str, object] = field(default_factory=dict)
-    dtypes: tuple[str, ...] | None = None
+    dtypes: tuple[str, ...] | None = None  # the only ones that it has
+    default_dtypes: tuple[str, ...] = ("float32", "float64")
     precision: Declaration = None
     defaults: dict[str, object] = field(default_factory=dict)  # of the hyperparameters, by our names
     versions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     twin: Build | None = None  # the same library's plain Adam
+    compiles_per_shape: bool = False  # the plan depends on it, so it is known before anything is built
+    keeps_time: bool = False  # it ends a call that hangs by itself
+    surroundings: Callable[[], AbstractContextManager[object]] = nullcontext  # to be entered whenever it runs
     close: Callable[[], None] = lambda: None
+
+    @staticmethod
+    def unusable(name: str, trouble: Trouble) -> "Implementation":
+        """In place of one that could not be loaded, so that its checks can say why."""
+
+        def build(*args: object, **settings: object) -> NoReturn:
+            raise trouble
+
+        return Implementation(name, build)
 
     def offers(self, dtype: str) -> bool:
         return self.dtypes is None or dtype in self.dtypes

@@ -16,12 +16,13 @@ _USUAL = USUAL | {"lr": ("learning_rate",), "betas": ("beta_1", "beta_2"), "eps"
 
 
 def load(target: Any, name: str, options: Options) -> Implementation:
-    arguments = Arguments(target, name, options.options, positional=0, usual=_USUAL)
+    arguments = Arguments(target, name, options, positional=0, usual=_USUAL)
     return Implementation(
         name,
         functools.partial(KerasAdapter, target, arguments),
         defaults=arguments.defaults,
         versions={"keras": keras.__version__},
+        compiles_per_shape=keras.backend.backend() == "jax",
         notes=[f"It ran on the {keras.backend.backend()} backend."],
     )
 
@@ -34,7 +35,6 @@ class KerasAdapter:
     copies_arrays = absent_gradients = pairs_arguments = True
 
     def __init__(self, target: Any, arguments: Arguments, params: list[Array], **settings: Any) -> None:
-        self.compiles_per_shape = keras.backend.backend() == "jax"
         self.needs_x64 = params[0].dtype == np.float64
         with self._mode():
             self.variables = [keras.Variable(array.copy(), dtype=array.dtype.name) for array in params]

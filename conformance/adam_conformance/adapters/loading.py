@@ -2,24 +2,22 @@
 
 import functools
 import importlib
-import importlib.util
 import inspect
 import re
 import sys
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from adam_conformance.adapters.arguments import Arguments, WrongSignature, signature_of
-from adam_conformance.adapters.driver import describe_exception
+from adam_conformance.adapter import Trait
+from adam_conformance.adapters.arguments import NO_DECAY_ADVICE, Arguments, WrongSignature, signature_of
 from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.adapters.importing import Neighbourhood, resolve
 from adam_conformance.adapters.numpy_adamw import NumpyAdam, NumpyAdamW
 from adam_conformance.runner.options import Options
+from adam_oracle.dialects import parse_dialect
 from adam_oracle.errors import InputError
 from adam_oracle.formats import format_named
 from adam_oracle.numbers import Array
@@ -28,8 +26,7 @@ from adam_oracle.words import split_words
 _FORMS = "numpy, torch, jax, module:Name, path/file.py:Name or exec:COMMAND"
 _CONTRACT = "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
 # Each built-in, and its plain-Adam twin.
-_BUILT_IN = {"torch": ("torch.optim:AdamW", "torch.optim:Adam"), "jax": ("optax:adamw", "optax:adam")}
-_EXTRAS = {"torch": "torch", "jax": "jax", "optax": "jax"}
+_BUILT_IN = {"torch": ("torch.optim", "AdamW", "Adam"), "jax": ("optax", "adamw", "adam")}
 _BASE_CLASSES = {
     ("torch", "Optimizer"): "torch",
     ("keras", "BaseOptimizer"): "keras",
@@ -46,6 +43,8 @@ def dtype_names(dtypes: Iterable[Any]) -> tuple[str, ...]:
 
 
 def load_implementation(implementation: Any, options: Options, *, legacy: bool = False) -> Implementation:
+    if isinstance(implementation, Implementation):
+        return implementation
     if not isinstance(implementation, str):
         named = getattr(implementation, "func", implementation)
         name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__name__)}"
@@ -59,66 +58,23 @@ def load_implementation(implementation: Any, options: Options, *, legacy: bool =
     if name.lower() == "numpy":
         return replace(_wrap(NumpyAdamW, "numpy", options, legacy), twin=NumpyAdam)
     if name.lower() in _BUILT_IN:
-        target, twin = (_resolve(built_in, None) for built_in in _BUILT_IN[name.lower()])
+        module, *names = _BUILT_IN[name.lower()]
+        target, twin = (resolve(module, attribute) for attribute in names)
         shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
         return replace(
             _wrap(target, name.lower(), options, legacy),
             twin=_wrap(twin, name, replace(options, options=shared), legacy).build,
         )
-    with ExitStack() as search_path:
-        loaded = _wrap(_resolve(name, search_path), name, options, legacy)
-        return replace(loaded, close=search_path.pop_all().close)  # it may import more while it runs
+    source, _, attribute = name.rpartition(":")
+    if not (source and attribute):
+        raise InputError(f"unknown implementation {name!r}; give {_FORMS}")
+    file = options.path(source).resolve() if source.endswith(".py") else None
+    with (surroundings := Neighbourhood(options.folder.resolve(), file))():
+        return replace(_wrap(resolve(file or source, attribute), name, options, legacy), surroundings=surroundings)
 
 
 def load_legacy(implementation: Any, options: Options) -> Implementation:
     return load_implementation(implementation, replace(options, options={}), legacy=True)
-
-
-def _search_also(folder: Path, place: int, undo: ExitStack) -> None:
-    if str(folder) not in sys.path:
-        sys.path.insert(place, entry := str(folder))
-        undo.callback(lambda: sys.path.remove(entry) if entry in sys.path else None)
-
-
-def _resolve(name: str, search_path: ExitStack | None) -> Any:
-    source, _, attribute = name.rpartition(":")
-    if not (source and attribute):
-        raise InputError(f"unknown implementation {name!r}; give {_FORMS}")
-    if search_path:
-        _search_also(Path.cwd(), 0, search_path)
-        if source.endswith(".py"):  # for the modules beside it
-            _search_also(Path(source).expanduser().resolve().parent, len(sys.path), search_path)
-    try:
-        module = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
-    except (InputError, KeyboardInterrupt):
-        raise
-    except BaseException as error:
-        missing = (error.name or "").partition(".")[0] if isinstance(error, ModuleNotFoundError) else ""
-        if missing in _EXTRAS:
-            packages = "torch" if missing == "torch" else "jax optax"
-            extra = f"the extra adam-conformance[{_EXTRAS[missing]}]"
-            raise InputError(f"{missing} is not installed; run `pip install {packages}` ({extra})") from None
-        raise InputError(f"cannot import {source}: {describe_exception(error)}") from None
-    try:
-        return functools.reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        similar = [name for name in dir(module) if "adam" in name.lower()]
-        hint = f"; it has {', '.join(similar[:12])}" if similar else ""
-        raise InputError(f"{source} has no {attribute!r}{hint}") from None
-
-
-def _import_file(path: Path) -> ModuleType:
-    path = path.expanduser().resolve()
-    if not path.is_file():
-        raise InputError(f"there is no file {path}")
-    # A name of its own, since the file may be called torch.py.
-    name = f"adam_implementation_{path.stem.replace('.', '_')}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
 
 
 def _framework(target: Any, name: str) -> str | None:
@@ -161,9 +117,7 @@ def _refuse_device(name: str, options: Options) -> None:
 
 def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Implementation:
     try:
-        arguments = Arguments(target, name, options.options, positional=1)
-        if "weight_decay" not in arguments.names and not legacy:
-            raise WrongSignature(name, "it does not take weight_decay")
+        arguments = Arguments(target, name, options, positional=1)
         if isinstance(target, type) and not (legacy and _step_takes(target, 1)) and not _step_takes(target, 2):
             raise WrongSignature(name, "it has no step(grads, params)")
         if inspect.isfunction(step := getattr(target, "step", None)):
@@ -172,12 +126,15 @@ def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Imp
                 raise WrongSignature(name, "its step takes the parameters first")
     except WrongSignature as error:
         raise InputError(f"{error}. {_CONTRACT}") from None
+    if "weight_decay" not in arguments.names and not legacy and "no-decay" not in parse_dialect(options.dialect):
+        raise InputError(f"{name} does not take weight_decay. {NO_DECAY_ADVICE}")
 
     def build(params: list[Array], **settings: Any) -> Any:
         adapter = target(params, **arguments.keywords(settings))
         return _GradientsOnly(adapter) if legacy and not _step_takes(type(adapter), 2) else adapter
 
-    return Implementation(name, build, defaults=arguments.defaults)
+    compiles = getattr(target, Trait.COMPILES_PER_SHAPE, None) is True
+    return Implementation(name, build, defaults=arguments.defaults, compiles_per_shape=compiles)
 
 
 def _step_takes(adapter_class: type, count: int) -> bool:

@@ -1,6 +1,7 @@
 """Any MLX optimizer class as an adapter."""
 
 import functools
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -16,9 +17,12 @@ from adam_oracle.numbers import Array
 
 
 def load(target: Any, name: str, options: Options) -> Implementation:
-    arguments = Arguments(target, name, options.options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
+    arguments = Arguments(target, name, options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
     build = functools.partial(MlxAdapter, target, arguments)
-    return Implementation(name, build, defaults=arguments.defaults, versions={"mlx": version("mlx")})
+    loaded = Implementation(name, build, defaults=arguments.defaults, versions={"mlx": version("mlx")})
+    return (
+        loaded if mx.default_device() == mx.cpu else replace(loaded, default_dtypes=("float32",))
+    )  # no float64 on GPUs
 
 
 def _as_mlx(array: Array, dtype: Any = None) -> Any:

@@ -23,9 +23,8 @@ Groups = tuple[dict[str, Any], ...]
 
 
 def load(target: Any, name: str, options: Options) -> Implementation:
-    extra = dict(options.options)
-    jit = bool(extra.pop("compile", True))
-    arguments = Arguments(target, name, extra, positional=0, usual=_USUAL)
+    jit = bool(options.options.get("compile", True))
+    arguments = Arguments(target, name, options, positional=0, usual=_USUAL, ours_too=["compile"])
     platform, _, index = (options.device or "cpu").partition(":")
     try:
         device = jax.devices(platform)[int(index or 0)]
@@ -38,6 +37,9 @@ def load(target: Any, name: str, options: Options) -> Implementation:
         functools.partial(OptaxAdapter, program),
         defaults=arguments.defaults,
         versions={"optax": optax.__version__, "jax": jax.__version__},
+        compiles_per_shape=True,
+        # Metal has no float64, and a TPU's is a pair of float32.
+        default_dtypes=("float32",) if device.platform.lower() in ("tpu", "metal") else ("float32", "float64"),
         notes=[f"It ran {mode}, on {device.platform}."],
     )
 
@@ -86,7 +88,7 @@ class _Program:
 
 
 class OptaxAdapter:
-    copies_arrays = compiles_per_shape = pairs_arguments = True
+    copies_arrays = pairs_arguments = True
 
     def __init__(self, program: _Program, params: list[Array], **settings: Any) -> None:
         self.program = program

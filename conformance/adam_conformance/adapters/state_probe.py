@@ -4,6 +4,7 @@ A framework adapter shows its state through `state_slots()`: by name, a list wit
 parameter, or with one scalar. `assign_slot(name, arrays)` writes one back.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -31,24 +32,38 @@ _LIKENESS = 0.05
 Roles = dict[str, list[str]]
 
 
+def _reshaped(arrays: list[Array], shapes: list[tuple[int, ...]]) -> list[Array]:
+    """State may be kept flat, or in one vector for all the tensors, as under optax.flatten."""
+    sizes = list(map(math.prod, shapes))
+    if [array.shape for array in arrays] == shapes or sum(array.size for array in arrays) != sum(sizes):
+        return arrays
+    parts = np.split(np.concatenate(arrays, axis=None), np.cumsum(sizes)[:-1])
+    return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
 class _ReadableState:
-    def __init__(self, adapter: Any, roles: Roles) -> None:
+    def __init__(self, adapter: Any, roles: Roles, params: list[Array]) -> None:
         self._adapter, self._roles = adapter, roles
+        self._shapes = [array.shape for array in params]
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._adapter, name)
 
+    def add_group(self, params: list[Array], **settings: Any) -> None:
+        self._shapes += [array.shape for array in params]
+        self._adapter.add_group(params, **settings)
+
     def get_state(self) -> State:
         slots = self._adapter.state_slots()
         counters, m, v = (slots[self._roles[role][0]] for role in "tmv")
-        return State(t=counters[0], m=m, v=v)
+        return State(t=counters[0], m=_reshaped(m, self._shapes), v=_reshaped(v, self._shapes))
 
     def set_state(self, state: State) -> None:
         slots = self._adapter.state_slots()
         for name in self._roles["t"]:
             self._adapter.assign_slot(name, [np.full(counter.shape, state["t"], np.int64) for counter in slots[name]])
-        self._adapter.assign_slot(self._roles["m"][0], state["m"])
-        self._adapter.assign_slot(self._roles["v"][0], state["v"])
+        for name, moment in ((self._roles["m"][0], state["m"]), (self._roles["v"][0], state["v"])):
+            self._adapter.assign_slot(name, _reshaped(moment, [array.shape for array in slots[name]]))
 
 
 def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
@@ -92,7 +107,7 @@ def with_probed_state(
         return build, set(), "Its state is not plain m, v and t, so it was treated as a black box."
 
     def build_with_state(params: list[Array], **settings: Any) -> Any:
-        return _ReadableState(build(params, **settings), roles)
+        return _ReadableState(build(params, **settings), roles, params)
 
     def transplants() -> bool:
         donor = _warmed_up(build_with_state, precision, width)

@@ -1,24 +1,30 @@
 """The subject of the checks: one implementation, in one precision and dialect."""
 
+import re
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapters.arguments import NO_DECAY_ADVICE
+from adam_conformance.adapters.boundaries import Boundary, avoiding, find_refused
 from adam_conformance.adapters.driver import Driver
 from adam_conformance.adapters.implementation import Build, Implementation
 from adam_conformance.adapters.state_probe import with_probed_state
-from adam_conformance.judge import BrokenAdapter, NotChecked
+from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Hang, NotChecked
+from adam_conformance.runner.results import Finding
+from adam_conformance.supervision.trail import Trail
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import DYADIC
 from adam_oracle.dialects import Dialect
-from adam_oracle.equations import Settings
+from adam_oracle.equations import Setting, Settings
 from adam_oracle.numbers import Array
 from adam_oracle.precision import Precision
 
 # The usual tensor: 64 + 15 elements reach both the body and the tail of a vectorised kernel.
 WIDTH = 79
+_WARM_UP = "learning-rate/warm-up"
 
 # A check needs an ability to be there, and a trait not to be.
 Need = Ability | Trait
@@ -54,6 +60,11 @@ class Subject:
         self.build = self.implementation.build
         self.features: frozenset[Need] = frozenset()
         self.notes: list[str] = []
+        self.connected = False
+        self.refused: dict[Boundary, str] = {}  # by the constructor, each with its refusal
+        self._refused_later: list[Boundary] = []  # as a new α too
+        self.trail = Trail()
+        self.fatal: frozenset[str] = frozenset()  # the checks that have ended an earlier process
 
     @property
     def deep(self) -> bool:
@@ -61,7 +72,7 @@ class Subject:
 
     @property
     def samples_shapes(self) -> bool:
-        return Trait.COMPILES_PER_SHAPE in self.features and not self.deep
+        return self.implementation.compiles_per_shape and not self.deep
 
     def smoke_test(self) -> Driver:
         """Two steps, of which only the form of the results matters."""
@@ -69,7 +80,12 @@ class Subject:
             declared = ", ".join(self.implementation.dtypes or ())
             raise BrokenAdapter(f"{self.name} was asked for, but the implementation declares only {declared}")
         params = [np.ones(WIDTH, self.precision.params.dtype)]
-        driver = self.start(DYADIC, params)
+        try:
+            driver = self.start(DYADIC, params)
+        except Crash as crash:
+            if re.search(r"(?i)(unexpected|unrecognized|not recognized).*weight_decay", str(crash)):
+                raise BrokenAdapter(f"its constructor does not take weight_decay. {NO_DECAY_ADVICE}") from None
+            raise
         for _ in range(2):
             params = [array.copy() for array in driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)]
         return driver
@@ -79,6 +95,10 @@ class Subject:
         driver = self.smoke_test()
         shown = {name: getattr(driver.adapter, name, None) for name in (*Ability, *Trait)}
         found = {name for name, value in shown.items() if (value is True if name in _FLAGS else callable(value))}
+        if self.implementation.compiles_per_shape:
+            found.add(Trait.COMPILES_PER_SHAPE)
+        elif Trait.COMPILES_PER_SHAPE in found:
+            self.notes.append("All shapes were run: to run a sample, set compiles_per_shape on the class.")
         if Ability.GET_STATE in found:
             driver.state()
         if hasattr(driver.adapter, "state_slots"):
@@ -86,6 +106,33 @@ class Subject:
             found |= probed
             self.notes += [note] if note else []
         self.features = frozenset(found | {Trait.OWNS_PARAMS} if self.precision.owns_params else found)
+        self.refused = find_refused(self._refusal, self.usable(DYADIC))
+        if Ability.SET_LR in found:
+            of_lr = (boundary for boundary in self.refused if boundary.setting is Setting.LR)
+            self._refused_later = [boundary for boundary in of_lr if self._refusal(self.usable(DYADIC), boundary.value)]
+        self.connected = True
+
+    def _refusal(self, settings: Settings, new_lr: float | None = None) -> str:
+        params = [np.ones(WIDTH, self.precision.params.dtype)]
+        try:
+            driver = Driver(self.build, self._with_fixed_eps(settings), params)
+            if new_lr is not None:
+                driver.call(Ability.SET_LR, new_lr)
+                driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)
+        except (Hang, BrokenAdapter):  # no refusal: the check that meets it will fail
+            return ""
+        except Crash as crash:
+            return str(crash)
+        return ""
+
+    def require_accepted(self, check: str) -> None:
+        """Raises for the one check that answers for a refused value."""
+        if own := [boundary for boundary in self.refused if boundary.check == check]:
+            summary = f"the constructor refuses {' and '.join(map(str, own))}"
+            advice = "Accept it, or waive this one check: the others work round that value."
+            raise Crash(f"{summary}: {self.refused[own[0]]}").caused_by(Finding("refused-value", summary, advice))
+        if check == _WARM_UP and (zero := next((b for b in self._refused_later if not b.value), None)):
+            raise Blocked(zero.check)
 
     def unmet(self, *needs: Need) -> str:
         """Why the first of these needs that is not met is not, or nothing."""
@@ -93,7 +140,8 @@ class Subject:
 
     def require(self, *needs: Need) -> None:
         if reason := self.unmet(*needs):
-            raise NotChecked(reason)
+            lacking = [need.value for need in needs if isinstance(need, Ability) and need not in self.features]
+            raise NotChecked(reason, [] if self.unmet(*(n for n in needs if isinstance(n, Trait))) else lacking)
 
     def require_exact_bits(self) -> None:
         if self.precision.stochastic:
@@ -105,12 +153,24 @@ class Subject:
         other.build = build
         return other
 
-    def usable(self, settings: Settings) -> Settings:
+    def _with_fixed_eps(self, settings: Settings) -> Settings:
         return settings if self.fixed_eps is None else settings._replace(eps=self.fixed_eps)
+
+    def usable(self, settings: Settings) -> Settings:
+        """The nearest settings that the constructor can be given."""
+        return self._with_fixed_eps(avoiding(self.refused, settings))
+
+    def usable_lr(self, lr: float) -> float:
+        """The nearest α that set_lr can be given."""
+        return avoiding(self._refused_later, Settings(lr)).lr if self._refused_later else lr
 
     def adapt(self, case: Case) -> Case:
         """The nearest case that this implementation can be given."""
-        case = replace(case, settings=self.usable(case.settings))
+        settings, steps = self.usable(case.settings), case.steps
+        if self.refused:
+            scheduled = case.changes_lr
+            steps = tuple(s._replace(lr=self.usable_lr(s.lr) if scheduled else settings.lr) for s in steps)
+        case = replace(case, settings=settings, steps=steps)
         return case.free_running() if Trait.OWNS_PARAMS in self.features else case
 
     def start(self, settings: Settings, params: list[Array]) -> Driver:

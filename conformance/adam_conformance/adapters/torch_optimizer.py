@@ -13,6 +13,7 @@ import torch
 from adam_conformance.adapters.arguments import Arguments
 from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.torch_arrays import as_array, as_tensor
+from adam_conformance.adapters.torch_memory import memory_on
 from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
@@ -21,25 +22,36 @@ ON_GROUP = "group's "
 
 
 def load(target: Any, name: str, options: Options) -> Implementation:
-    extra = dict(options.options)
-    compiled = "compile" not in inspect.signature(target).parameters and bool(extra.pop("compile", False))
-    arguments = Arguments(target, name, extra, positional=1)
+    ours = [] if "compile" in inspect.signature(target).parameters else ["compile"]
+    compiled = bool(ours and options.options.get("compile"))
+    arguments = Arguments(target, name, options, positional=1, ours_too=ours)
     try:
         device = torch.zeros(1, device=options.device or "cpu").device
         torch.zeros(1, device=device).cpu()
     except Exception as error:  # each backend has its own
         raise InputError(f"torch cannot use the device {options.device!r}: {str(error).splitlines()[0]}") from None
+    torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports for seconds, which is not the first call's time
     return Implementation(
         name,
         functools.partial(TorchAdapter, target, arguments, device, compiled),
+        default_dtypes=tuple(dtype for dtype in ("float32", "float64") if _has(device, dtype)),
         defaults=arguments.defaults,
         versions={"torch": str(torch.__version__)},
         notes=[] if device.type == "cpu" else [f"It ran on {device}."],
+        compiles_per_shape=compiled,
     )
 
 
+def _has(device: torch.device, dtype: str) -> bool:
+    try:
+        torch.zeros(1, dtype=getattr(torch, dtype), device=device)
+    except (TypeError, RuntimeError):  # MPS has no float64
+        return False
+    return True
+
+
 class TorchAdapter:
-    """On the CPU the optimizer works on the suite's own memory, so it meets every stride as it is."""
+    """The optimizer works on the suite's own memory, or on a device's copy of it, so it meets every stride as it is."""
 
     absent_gradients = saves_settings = pairs_arguments = True
 
@@ -52,15 +64,13 @@ class TorchAdapter:
         params: list[Array],
         **settings: Any,
     ) -> None:
-        self.arguments, self.device = arguments, device
-        self.copies_arrays = device.type != "cpu"
-        self.compiles_per_shape = compiled
+        self.arguments, self.memory = arguments, memory_on(device)
         self.params: list[torch.Tensor] = []
         self.optimizer = target(self._adopt(params), **arguments.keywords(settings))
         self._step = _compiled(self.optimizer.step) if compiled else self.optimizer.step
 
     def _adopt(self, arrays: list[Array]) -> list[torch.Tensor]:
-        params: list[torch.Tensor] = [torch.nn.Parameter(as_tensor(a).to(self.device)) for a in arrays]
+        params: list[torch.Tensor] = [torch.nn.Parameter(self.memory.keep(array)) for array in arrays]
         self.params += params
         return params
 
@@ -71,19 +81,15 @@ class TorchAdapter:
         self.optimizer.add_param_group(group)
 
     def step(self, grads: list[Array | None], params: list[Array]) -> list[Array]:
-        sent = [None if grad is None else as_tensor(grad).to(self.device) for grad in grads]
-        for param, values, grad in zip(self.params, params, sent, strict=True):
-            source = as_tensor(values if values.flags.writeable else values.copy())
-            if source.data_ptr() != param.data_ptr():
-                param.data.copy_(source)
-            if grad is not None and grad.dtype != param.dtype:
-                param.grad_dtype = None  # lifts torch's rule that the two be the same
-            param.grad = grad
-        self._step()
-        if self.copies_arrays:  # so that a gradient overwritten on the device shows
-            for array, grad in zip(grads, sent, strict=True):
-                if array is not None and grad is not None:
-                    array[...] = as_array(grad)
+        with self.memory.lending(grads) as sent:
+            for param, values, grad in zip(self.params, params, sent, strict=True):
+                source = as_tensor(values if values.flags.writeable else values.copy())
+                if source.data_ptr() != param.data_ptr():
+                    param.data.copy_(source)
+                if grad is not None and grad.dtype != param.dtype:
+                    param.grad_dtype = None  # lifts torch's rule that the two be the same
+                param.grad = grad
+            self._step()
         return [as_array(param) for param in self.params]
 
     def set_lr(self, lr: float) -> None:
@@ -101,7 +107,7 @@ class TorchAdapter:
 
     def state_slots(self) -> dict[str, list[Array]]:
         if not self.optimizer.state:  # torch creates it in the first step; at θ = 0 no dialect leaves a trace in it
-            zeros = [np.zeros_like(as_array(param)) for param in self.params]
+            zeros = [np.zeros_like(as_array(param), order="C") for param in self.params]
             self.step(list(zeros), zeros)
         group, state = self.optimizer.param_groups[0], self.optimizer.state[self.params[0]]
         # A counter may be kept on the group, as in apex. What the defaults have is a setting.

@@ -45,7 +45,7 @@ def _ones(subject: Subject, quantity: str) -> Array:
 def _square_overflow(suite: Suite, result: Result) -> None:
     """g² overflows, but (1-β₂)·g² does not. Far above ε the update does not depend on g's scale."""
     subject = suite.subject
-    if subject.fixed_eps:
+    if subject.usable(DEFAULT._replace(eps=0.0)).eps:
         raise NotChecked("it takes ε = 0")
     scale = 2.0 ** (subject.precision.grads.max_exponent // 2 - 3)
     small = Inputs(0.125, exact_in(subject.precision.grads, [21.0, -18.0]), np.zeros(2))

@@ -1,6 +1,7 @@
 """Exact agreement: between values of λ at θ = 0, with an older implementation, and with plain Adam."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 
 from adam_conformance.adapter import Trait
@@ -56,14 +57,15 @@ def _legacy(suite: Suite, result: Result) -> None:
     subject = suite.subject
     older = subject.legacy.build if subject.legacy else subject.implementation.twin
     if older is None:
-        raise NotChecked("no older implementation was named with --adam-legacy")
+        raise NotChecked("no older implementation was named with --adam-legacy", ["--adam-legacy"])
     if subject.legacy and not subject.legacy.offers(subject.name):
         raise NotChecked(f"the older implementation has no {subject.name}")
     subject.require(Trait.OWNS_PARAMS)
     cause = Finding("legacy-differs", "the results at θ = 0 are within bounds, but not exactly the older ones")
     for case, _ in _verified(suite, _AT_ZERO, result):
         try:
-            old = _record(suite, case, 0.0, older)
+            with subject.legacy.surroundings() if subject.legacy else nullcontext():
+                old = _record(suite, case, 0.0, older)
         except Crash as crash:
             raise type(crash)(f"in the older implementation, {crash}") from None
         for decay in (0.0,) if "decay-after" in subject.dialect else (0.0, *_DECAYS[:2]):

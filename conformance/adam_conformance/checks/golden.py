@@ -9,16 +9,17 @@ from functools import partial
 import numpy as np
 
 from adam_conformance.adapter import Trait
+from adam_conformance.adapters.boundaries import ACCEPTED
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
 from adam_conformance.judge import Blocked, Failure, Intervals, bounds_away
 from adam_conformance.runner.results import Finding, Result
-from adam_conformance.scenarios.model import Setting
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 from adam_conformance.scenarios.sweeps import TALL
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import STEADY
+from adam_oracle.equations import Setting
 from adam_oracle.numbers import Array
 from adam_oracle.solve import Vector
 
@@ -42,7 +43,8 @@ _BESIDE: dict[Owner, Callable[[Case], Case]] = {
 
 
 def checks(suite: Suite) -> Iterator[Check]:
-    yield from (Check(id, partial(_vector, id)) for id in suite.cases if id != STEADY.id)
+    yield from (Check(id, partial(_vector, id)) for id in suite.case_ids if id != STEADY.id)
+    yield Check(ACCEPTED, lambda suite, result: None)  # the gate fails it if the constructor has refused a value
     yield Check("shapes/every-case-in-a-list", _every_case_in_a_list)
 
 

@@ -86,5 +86,5 @@ def _exact(hazard: _Hazard, subject: Subject) -> float:
     inputs[0] = inputs[0]._replace(params=np.array([hazard.theta]))
     if hazard.last_step_only:
         inputs.append(Inputs(hazard.settings.lr, np.array([hazard.phases[-1][0]]), np.zeros(1)))
-    *_, last = steps(Case("hazard", "", hazard.settings, tuple(inputs)), subject.dialect, FAST)
+    *_, last = steps(Case("hazard", "", subject.usable(hazard.settings), tuple(inputs)), subject.dialect, FAST)
     return float(last.params[0])

@@ -87,7 +87,7 @@ def _draw(subject: Subject, result: Result, what: str, share: float, theta: floa
     """Round the same move, of `share` of a last digit, many times."""
     format = subject.precision.params
     digit = 2 * format.unit
-    case = _small_moves(what, share * digit, np.array([theta]), _STEPS, fed_back=False)
+    case = subject.adapt(_small_moves(what, share * digit, np.array([theta]), _STEPS, fed_back=False))
     unrounded = replace(subject.precision, stochastic=False, master=subject.precision.scalar)
     outcomes = list(trajectory(case, subject.dialect, unrounded, FAST))
     exact = float(outcomes[0].value("params")[0])
@@ -95,7 +95,7 @@ def _draw(subject: Subject, result: Result, what: str, share: float, theta: floa
     if doubt > 1 / 8:
         raise NotChecked(f"{format.name} has no digits beyond its own to round stochastically")
     below, above = format.round(exact, "down"), format.round(exact, "up")
-    results = comparable(record(subject, subject.adapt(case), in_turn(1, ((_SIZE,),) * _TENSORS))).ravel()
+    results = comparable(record(subject, case, in_turn(1, ((_SIZE,),) * _TENSORS))).ravel()
     if (strays := (results != below) & (results != above)).any():
         message = f"{float(results[strays][0])!r} is neither neighbour of {exact!r}, which are {below!r} and {above!r}"
         raise Failure(f"With {case.settings}, θ={theta}: {message}")

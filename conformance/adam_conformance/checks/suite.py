@@ -26,12 +26,18 @@ class Suite:
         self.subject = subject
         self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
         departs = subject.dialect or subject.precision.words or subject.fixed_eps is not None
-        # Where the shipped vectors do not apply, the same cases are solved as they are needed.
-        self._vectors = {} if departs or subject.unmet(Trait.OWNS_PARAMS) else dict(_shipped(subject.name))
-        cases = [vector.case for vector in self._vectors.values()] or map(
-            subject.adapt, golden_cases(subject.precision)
-        )
-        self.cases = {case.id: case for case in cases}
+        self._shipped = {} if departs else _shipped(subject.name)
+        self._catalogue = [vector.case for vector in self._shipped.values()] or list(golden_cases(subject.precision))
+        self.case_ids = [case.id for case in self._catalogue]  # known before the implementation has run
+
+    @cached_property
+    def _vectors(self) -> dict[str, Vector]:
+        """Where the shipped vectors do not apply, the same cases are solved as they are needed."""
+        return {} if self.subject.unmet(Trait.OWNS_PARAMS) or self.subject.refused else dict(self._shipped)
+
+    @cached_property
+    def cases(self) -> dict[str, Case]:
+        return {case.id: self.subject.adapt(case) for case in self._catalogue}
 
     @cached_property
     def survey(self) -> Survey:

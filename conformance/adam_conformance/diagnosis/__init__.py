@@ -34,8 +34,10 @@ def describe(suite: Suite, failures: list[Failure], result: Result) -> None:
     result.message, result.evidence = str(failures[0]), replace(failures[0].evidence, cause=cause)
 
 
-def diagnose(suites: Sequence[Suite], results: Sequence[Result]) -> tuple[list[str] | None, list[Finding]]:
-    """The dialect that explains the outputs, or None; and each cause found."""
+def diagnose(
+    suites: Sequence[Suite], results: Sequence[Result], may_run: bool
+) -> tuple[list[str] | None, list[Finding]]:
+    """The dialect that explains the outputs, or None; and each cause found. Further runs are made if they `may_run`."""
     merged: dict[tuple[str, str], Finding] = {}
     dialects: list[Dialect | None] = []
     hint = None
@@ -45,8 +47,13 @@ def diagnose(suites: Sequence[Suite], results: Sequence[Result]) -> tuple[list[s
             dialects.append(None if any(result.status == Status.WAIVED for result in own) else suite.subject.dialect)
             continue
         dialect, findings = None, _causes(failed)
-        with suppress(Failure):  # a crash in a further run leaves what the checks themselves have found
-            dialect, findings = _investigate(suite, failed, hint)
+        if all(result.evidence.crash for result in failed):
+            findings = findings or _crash(failed)
+        elif may_run:
+            with suppress(Failure):  # a crash in a further run leaves what the checks themselves have found
+                if not suite.subject.connected:  # the checks ran in other processes
+                    suite.subject.connect()
+                dialect, findings = _investigate(suite, failed, hint)
         hint = dialect or hint
         # Beside a fault, the plain specification does not explain the outputs, and [] must not say so.
         explained = findings and (dialect or all(finding.id == DIALECT for finding in findings))
@@ -76,8 +83,6 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
     # A cause that spoils every other probe comes alone.
     if NOT_REPEATABLE in causes:
         return None, [NOT_REPEATABLE]
-    if all(result.evidence.crash for result in failed):
-        return None, causes or _crash(failed)
     if alone := degenerate.find(seen, failed):
         return None, [alone]
     wrong = [case for case in seen.cases if any(r.name == case.id and not r.evidence.crash for r in failed)]

@@ -10,10 +10,10 @@ from adam_conformance.diagnosis.suspects import counting, suspects, with_fields,
 from adam_conformance.judge import Failure, Mismatch
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.lanes import SET_BY_CALLER, Step
-from adam_conformance.scenarios.model import OTHER, RESUME_ELSEWHERE, STEP, Scenario, Setting
+from adam_conformance.scenarios.model import OTHER, RESUME_ELSEWHERE, STEP, Scenario
 from adam_oracle import equations
 from adam_oracle.dialects import SWITCHES, all_dialects
-from adam_oracle.equations import Settings, State
+from adam_oracle.equations import Setting, Settings, State
 from adam_oracle.formats import BFLOAT16, FLOAT16, FLOAT32, Format
 from adam_oracle.numbers import FAST, Array
 from adam_oracle.solve import Stepper

@@ -11,10 +11,11 @@ from adam_conformance.runner.results import Finding
 from adam_conformance.scenarios.condition import Family
 from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.lanes import lanes_of
-from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, STEP, Action, Scenario, Setting
+from adam_conformance.scenarios.model import DECAY, ORDINARY, SAVE, STEP, Scenario, scenario_lines
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 from adam_conformance.scenarios.shrinker import ShrunkFailure
+from adam_oracle.equations import Setting
 
 # By clause, the finding's id and what to do.
 _ADVICE = {
@@ -50,7 +51,7 @@ _THIRD_VALUE = 0.41
 def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
     """Give the failure its scenario in words, its cause, and runs that could reproduce it."""
     scenario, failure = shrunk.scenario, shrunk.failure
-    shrunk.args = ("\n".join([str(failure), *_scenario_lines(scenario)]),)
+    shrunk.args = ("\n".join([str(failure), *scenario_lines(scenario)]),)
     if shrunk.conditions is None:
         return
     clauses, (id, advice) = _conditions(interpreter, shrunk), _ADVICE.get(shrunk.owner, _SPECIAL_CASE)
@@ -130,19 +131,6 @@ def _conditions(interpreter: Interpreter, shrunk: ShrunkFailure) -> list[str]:
         del opposites["a tensor has 1 dimension"]
     clauses += [words for words, other in opposites.items() if other != scenario and not interpreter.failure(other)]
     return clauses
-
-
-def _scenario_lines(scenario: Scenario) -> list[str]:
-    shapes = [str(tensor.shape) for tensor in scenario.tensors]
-    events = (
-        f"{action} to {value:.10g}" if action in (Action.SET_LR, Action.JUMP) else action
-        for action, value in scenario.events
-    )
-    return [
-        f"  the scenario's tensors: {', '.join(shapes if len(shapes) < 7 else [*shapes[:2], '...', *shapes[-3:]])}",
-        *(f"  group {number}: {g.settings}" for number, g in enumerate(scenario.groups) if len(scenario.groups) > 1),
-        f"  its events: {', '.join(events)}",
-    ]
 
 
 def _simplest(scenario: Scenario, failure: Mismatch) -> list[Scenario]:

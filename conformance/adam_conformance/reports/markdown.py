@@ -1,11 +1,11 @@
 """The report for a CI job summary. Whatever may hold the implementation's text stands in a code block."""
 
 import re
+from collections.abc import Iterator
 
 from adam_conformance.reports import text
 from adam_conformance.runner.results import Report
-
-TITLES = {"conforms": "conforms", "partial": "partial result", "fails": "does not conform"}
+from adam_conformance.runner.verdicts import Verdicts
 
 
 def _block(lines: list[str]) -> str:
@@ -14,17 +14,33 @@ def _block(lines: list[str]) -> str:
     return f"{fence}text\n{body}\n{fence}"
 
 
-def render(report: Report) -> str:
-    header, *rows = text.clause_rows(report)
-    table = [header, ["---"] * len(header), *rows]
-    parts = [
-        f"# Adam conformance: {TITLES[report.verdict]}",
-        _block([text.headline(report), *text.diagnosis_lines(report)]),
-        _block(text.fact_lines(report)),
-    ]
+def _plain(words: str) -> str:
+    """Markdown shows any punctuation as it is after a backslash."""
+    return re.sub(r"[\\`*_\[\]<>|&~#!$@:]", r"\\\g<0>", words)
+
+
+def _table(rows: list[list[str]]) -> str:
+    header, *body = ([*map(_plain, row)] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
+
+
+def _parts(report: Report, heading: str) -> Iterator[str]:
+    yield _block([text.headline(report), *text.diagnosis_lines(report)])
+    yield _block(text.fact_lines(report))
     if failures := text.representatives(report):
-        parts += ["## Failures, one of each kind", *(_block([r.id, text.failure_text(r)]) for r in failures)]
-    parts += ["## Clauses", "\n".join(f"| {' | '.join(row)} |" for row in table)]
+        yield f"{heading} Failures, one of each kind"
+        yield from (_block([result.id, text.failure_text(result)]) for result in failures)
+    yield from (f"{heading} Clauses", _table(text.clause_rows(report)))
     for title, entries in text.sections(report).items():
-        parts += [f"## {title}", _block(entries)]
+        yield from (f"{heading} {title}", _block(entries))
+
+
+def render(report: Report) -> str:
+    return "\n\n".join([f"# Adam conformance: {text.TITLES[report.verdict]}", *_parts(report, "##")]) + "\n"
+
+
+def render_targets(verdicts: Verdicts) -> str:
+    parts = [f"# Adam conformance: {text.TITLES[verdicts.verdict]}", _table(text.target_rows(verdicts))]
+    for name, report in verdicts.reports.items():
+        parts += [f"## {_plain(text.one_line(name))}: {text.TITLES[report.verdict]}", *_parts(report, "###")]
     return "\n\n".join(parts) + "\n"

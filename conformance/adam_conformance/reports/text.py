@@ -5,9 +5,17 @@ from collections import Counter
 from collections.abc import Iterable
 
 from adam_conformance.runner.results import BROKEN_ADAPTER, Finding, Report, Result, Status, Verdict
+from adam_conformance.runner.verdicts import Verdicts
 from adam_oracle.clauses import CLAUSES, SHOULD
 
 MOST_SHOWN = 4
+TITLES = {
+    Verdict.CONFORMS: "conforms",
+    Verdict.PARTIAL: "partial result",
+    Verdict.ERROR: "error, no verdict",
+    Verdict.FAILS: "does not conform",
+}
+_COUNTED = {"conforms": "passed", "fails": "failed", "error": "without a verdict"}
 _GREEK = {"α": "lr", "β": "beta", "ε": "eps", "λ": "decay", "θ": "param"}
 _SPELLED_OUT = str.maketrans(
     _GREEK | {"₁": "1", "₂": "2", "²": "^2", "√": "sqrt ", "·": "*", "×": "x", "±": "+-", "\u0302": "_hat"}
@@ -62,6 +70,26 @@ def representatives(report: Report) -> list[Result]:
     return list(kinds.values())[:MOST_SHOWN]
 
 
+def failure_lines(report: Report, every: bool = False) -> list[str]:
+    """Where no test runner prints the failures."""
+    failures = report.with_status(Status.FAILED) if every else representatives(report)
+    return [line for result in failures for line in ("", f"{result.id}:", failure_text(result))] + [""] * bool(failures)
+
+
+def _gaps_in_coverage(report: Report) -> str:
+    """The clauses of which nothing was checked, those that an ability would add to, and what each would take."""
+    gaps: dict[str, list[str]] = {"Not covered": [], "Covered in part": []}
+    for clause in CLAUSES:
+        results = [result for result in report.results if result.clause == clause]
+        unchecked = [result for result in results if result.status in (Status.NOT_CHECKED, Status.INCONCLUSIVE)]
+        wants = ", ".join(dict.fromkeys(want for result in unchecked for want in result.evidence.wants))
+        if unchecked and len(unchecked) == len(results):
+            gaps["Not covered"].append(f"{clause} ({f'needs {wants}' if wants else one_line(unchecked[0].message)})")
+        elif wants:
+            gaps["Covered in part"].append(f"{clause} (needs {wants})")
+    return "".join(f" {title}: {', '.join(clauses)}." for title, clauses in gaps.items() if clauses)
+
+
 def headline(report: Report) -> str:
     name, dtypes = (
         one_line(report.implementation),
@@ -69,17 +97,47 @@ def headline(report: Report) -> str:
     )
     dialect = f", in the dialect {','.join(report.declared_dialect)}" if report.declared_dialect else ""
     if report.verdict == Verdict.CONFORMS:
-        return f"{name} conforms in {dtypes}{dialect}."
+        return f"{name} conforms in {dtypes}{dialect}.{_gaps_in_coverage(report)}"
+    unrun = report.planned - len(report.results)
+    never_ran = f" {unrun} of {report.planned} checks did not run." if unrun else ""
+    if report.verdict == Verdict.ERROR:
+        first = one_line(report.errors[0].partition("\n")[0].rstrip("."))
+        return f"{name}: ERROR, no verdict: {first}.{never_ran}"
     if report.verdict == Verdict.PARTIAL:
-        unselected, waived = report.planned - len(report.results), len(report.with_status(Status.WAIVED))
-        gaps = [
-            f"{n} of {report.planned} checks {what}" for n, what in ((unselected, "not run"), (waived, "waived")) if n
-        ]
+        waived = len(report.with_status(Status.WAIVED))
+        gaps = [f"{n} of {report.planned} checks {what}" for n, what in ((unrun, "not run"), (waived, "waived")) if n]
         gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
-        return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}."
+        return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}.{_gaps_in_coverage(report)}"
     failed = Counter(result.dtype for result in report.with_status(Status.FAILED))
     counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
-    return f"{name} FAILS{dialect}. Failed checks: {counted}." if failed else f"{name} FAILS: {report.problems[0]}."
+    if failed:
+        return f"{name} FAILS{dialect}. Failed checks: {counted}.{never_ran}"
+    return f"{name} FAILS: {one_line(report.problems[0])}.{never_ran}"
+
+
+def overall_headline(verdicts: Verdicts) -> str:
+    if not verdicts.reports:
+        return f"The gate did not run: the selection leaves out {one_line(', '.join(verdicts.left_out))}."
+    counts = Counter(row[1] for row in target_rows(verdicts)[1:])
+    each = ", ".join(f"{count} {_COUNTED.get(word, word)}" for word, count in counts.items())
+    return f"Of {len(verdicts.targets)} targets: {each}."
+
+
+def target_rows(verdicts: Verdicts) -> list[list[str]]:
+    """A header, then one row for each target."""
+    rows = [["target", "verdict", "dtypes", "checks"]]
+    for name in (target.name for target in verdicts.targets):
+        report = verdicts.reports.get(name)
+        cells = (
+            ["not run", "", ""] if report is None else [report.verdict, ", ".join(report.precisions), _counts(report)]
+        )
+        rows.append([one_line(name), *cells])
+    return rows
+
+
+def _counts(report: Report) -> str:
+    counts = report.counts | {"not run": report.planned - len(report.results)}
+    return ", ".join(f"{count} {status}" for status, count in counts.items() if count)
 
 
 def _dtype_label(report: Report, dtype: str) -> str:
@@ -104,13 +162,19 @@ def diagnosis_lines(report: Report) -> list[str]:
         else:
             lines.append(f"No cause was confirmed in {' and '.join(unexplained)}.")
     lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
+    for number, error in enumerate(report.errors):
+        first, *rest = error.split("\n")
+        in_headline = not number and report.verdict == Verdict.ERROR
+        lines += [
+            *[f"Error: {one_line(first)}"] * (not in_headline),
+            *(f"  | {one_line(line.strip())}" for line in rest[-8:]),
+        ]
     return lines
 
 
 def fact_lines(report: Report) -> list[str]:
-    counts = ", ".join(f"{count} {status}" for status, count in report.counts.items()) or "none"
     proved = sum(result.conclusive for result in report.results if result.is_proof)
-    lines = [f"Checks: {counts}; {proved:,} results proved within their bounds."]
+    lines = [f"Checks: {_counts(report)}; {proved:,} results proved within their bounds."]
     if (failed := report.with_status(Status.FAILED)) and not report.findings:
         lines.append(f"Failed clauses: {', '.join(dict.fromkeys(result.clause for result in failed))}.")
     for dtype, error in report.accuracy.items():
@@ -156,7 +220,7 @@ def summary_lines(report: Report) -> list[str]:
     lines = [headline(report), *diagnosis_lines(report), *fact_lines(report)]
     if failed := len(report.with_status(Status.FAILED)):
         if failed > len(representatives(report)):
-            lines.append("One failure of each kind is shown above; -v shows all.")
+            lines.append("One failure of each kind is shown; -v shows all.")
         return lines  # the rest would bury the cause; the reports have it
     for title, entries in sections(report).items():
         lines += [f"{title}:", *(f"  {entry}" for entry in entries)]

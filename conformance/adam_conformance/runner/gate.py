@@ -1,41 +1,40 @@
-"""The runner: from options to a plan of checks, and from their results to a report."""
+"""One implementation's gate: from options to a plan of checks, and from their results to a report."""
 
 import platform
 import secrets
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
 
+from adam_conformance.adapters.driver import describe_exception
+from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.loading import dtype_names, load_implementation, load_legacy
 from adam_conformance.adapters.subject import Subject
+from adam_conformance.adapters.trouble import Trouble, trouble_in
 from adam_conformance.checks import SMOKE_TEST, plan_checks
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.judge import Failure, NotChecked
+from adam_conformance.runner.deaths import Deaths
+from adam_conformance.runner.flags import PYTHON_TIMEOUT
 from adam_conformance.runner.heap import keep_freed_memory
 from adam_conformance.runner.options import Options
+from adam_conformance.runner.quiet import jax_traps, quietly
 from adam_conformance.runner.results import Report, Result, Status
 from adam_conformance.runner.waivers import apply_waivers, read_waivers
 from adam_conformance.scenarios.shrinker import ShrunkFailure
+from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, Place, Trail, heartbeat
 from adam_oracle.clauses import SHOULD
 from adam_oracle.dialects import parse_dialect
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
-from adam_oracle.formats import format_named
+from adam_oracle.formats import FORMATS, format_named
 from adam_oracle.precision import Precision
 
-DEFAULT_DTYPES = ("float32", "float64")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Checks feed NaN and overflow on purpose, and `-W error` must not turn that into a crash."""
-    with np.errstate(all="ignore"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
+# Seconds beyond the timeout, since importing a framework is slower than any step.
+_IMPORT_ALLOWANCE = 30.0
 
 
 def _seed(options: Options) -> int | None:
@@ -59,83 +58,132 @@ def _describe(suite: Suite, failures: list[Failure], result: Result) -> None:
 
 
 class Gate:
-    """Raises InputError for wrong usage. Everything that goes wrong later is a result."""
+    """Raises InputError for wrong usage. Everything that goes wrong later is a result.
 
-    def __init__(self, implementation: object, options: Options) -> None:
+    The implementation is only imported here. It first runs in a check, when the project's fixtures are in place.
+    """
+
+    def __init__(self, implementation: object, options: Options, trail: Trail | None = None, number: int = 0) -> None:
         self.options, self.seed = options, _seed(options)
         self.dialect = parse_dialect(options.dialect)
-        self.waivers = read_waivers(Path(options.waivers)) if options.waivers else []
+        self.waivers = read_waivers(options.path(options.waivers)) if options.waivers else []
         Settings(eps=options.fixed_eps or 0.0).validated()
         asked = None if options.dtypes is None else dtype_names(options.dtypes)
         keep_freed_memory()
-        self.legacy = None
-        self.plan: dict[str, tuple[Suite, list[Check]]] = {}
-        self._broken: list[Result] = []
-        with _quietly():
-            self.implementation = load_implementation(implementation, options)
-            try:
-                self.legacy = None if options.legacy is None else load_legacy(options.legacy, options)
-                dtypes = asked or self.implementation.dtypes or DEFAULT_DTYPES
-                if self.legacy and not any(map(self.legacy.offers, dtypes)):
-                    raise InputError(f"{self.legacy.name} has none of the dtypes to test, {', '.join(dtypes)}")
-                self.suites = [self._suite(name) for name in dtypes]
-            except BaseException:
-                self.close()
-                raise
+        self._trail, self._number = trail or Trail(), number
+        self._deaths = Deaths([death for death in self._trail.deaths if death.place.target == number])
+        self._timeout = options.timeout or PYTHON_TIMEOUT
+        self._results: dict[str, Result] = {}
+        self._stopped: dict[str, str] = {}  # by dtype, why no more of its checks run
+        self.legacy: Implementation | None = None
+        self.implementation = Implementation.unusable(str(implementation), Trouble())
+        try:
+            if not self._deaths.at(LOADING):
+                self._load(implementation)
+            dtypes = asked or self.implementation.dtypes or self.implementation.default_dtypes
+            if self.legacy and not any(map(self.legacy.offers, dtypes)):
+                raise InputError(f"{self.legacy.name} has none of the dtypes to test, {', '.join(dtypes)}")
+            self.suites = [Suite(self._subject(name, self.seed)) for name in dtypes]
+        except BaseException:
+            self.close()
+            raise
+        self.plan: dict[str, tuple[Suite, list[Check]]] = {
+            f"{suite.subject.name}/{id}": (suite, parts)
+            for suite in self.suites
+            for id, parts in plan_checks(suite).items()
+        }
 
-    def _suite(self, dtype: str) -> Suite:
+    def _load(self, implementation: object) -> None:
+        with self._trail.at(Place(self._number, LOADING), self._timeout + _IMPORT_ALLOWANCE), quietly():
+            heartbeat()
+            try:
+                self.implementation = load_implementation(implementation, self.options)
+                if self.options.legacy is not None:
+                    self.legacy = load_legacy(self.options.legacy, self.options)
+            except (Exception, Trouble) as error:
+                if not (isinstance(error, Trouble) or trouble_in(error)):
+                    raise
+                self.implementation.close()
+                self.implementation = Implementation.unusable(str(implementation), _as_trouble(error))
+
+    def _subject(self, dtype: str, seed: int | None) -> Subject:
         precision = Precision.uniform(format_named(dtype)).declared(self.implementation.precision)
         declared = precision.declared(self.options.precision)
-        subject = Subject(self.implementation, declared, self.dialect, self.legacy, self.seed, self.options.fixed_eps)
-        try:
-            subject.connect()
-        except Failure as failure:
-            # One error, not hundreds: nothing else is planned for this dtype.
-            failure.evidence.broken = True
-            self._broken.append(
-                Result(f"{dtype}/{SMOKE_TEST.id}", Status.FAILED, str(failure), evidence=failure.evidence)
-            )
-            return Suite(subject)
-        suite = Suite(subject)
-        self.plan |= {f"{dtype}/{id}": (suite, parts) for id, parts in plan_checks(suite).items()}
-        return suite
+        subject = Subject(self.implementation, declared, self.dialect, self.legacy, seed, self.options.fixed_eps)
+        subject.trail, subject.fatal = self._trail, self._deaths.checks
+        return subject
 
     @property
     def ids(self) -> list[str]:
-        return [*(result.id for result in self._broken), *self.plan]
+        return list(self.plan)
 
     def close(self) -> None:
         self.implementation.close()
         if self.legacy:
             self.legacy.close()
 
+    @contextmanager
+    def _running(self, place: str) -> Iterator[None]:
+        timeout = None if self.implementation.keeps_time else self._timeout
+        with self._trail.at(Place(self._number, place), timeout), self.implementation.surroundings(), quietly():
+            yield
+
     def run(self, id: str) -> Result:
-        if id not in self.plan:
-            return next(result for result in self._broken if result.id == id)
+        """A check runs once. Asked again, as by a plugin that retries failures, it gives the same result."""
+        if id not in self._results:
+            try:
+                self._results[id] = apply_waivers(self.waivers, self._first_run(id))
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # pytest-timeout's is no Exception
+                self._stopped = dict.fromkeys((suite.subject.name for suite in self.suites), "after an error")
+                self._results[id] = Result(id, Status.ERROR, str(_as_trouble(error)))
+        return self._results[id]
+
+    def _first_run(self, id: str) -> Result:
         (suite, parts), result = self.plan[id], Result(id, Status.PASSED)
-        with _quietly():
+        subject = suite.subject
+        if settled := self._deaths.result(id, subject):
+            return settled
+        if subject.name in self._stopped:
+            return Result(id, Status.NOT_RUN, self._stopped[subject.name])
+        traps = [f"jax_{name} was turned off, since checks feed NaN and infinity on purpose." for name in jax_traps()]
+        with self._running(id):
+            if is_first := not subject.connected:
+                try:
+                    with self._trail.within(f"{subject.name}/{SMOKE_TEST.id}"):
+                        subject.connect()
+                except Failure as failure:  # one error, not hundreds
+                    self._stopped[subject.name] = "the smoke test failed"
+                    return Result(id, Status.FAILED, str(failure), evidence=replace(failure.evidence, broken=True))
             failures, reasons = [], []
             for check in parts:
                 try:
+                    subject.require_accepted(result.name)
                     check.run(suite, result)
                 except NotChecked as reason:
-                    reasons.append(str(reason))
+                    reasons.append(reason)
                 except Failure as failure:
                     failures.append(failure)
             if failures:
-                result.status = (
-                    Status.ADVISORY if result.clause in SHOULD and not self.options.strict else Status.FAILED
-                )
+                is_advice = result.clause in SHOULD and not self.options.strict
+                result.status = Status.ADVISORY if is_advice else Status.FAILED
                 _describe(suite, failures, result)
             elif reasons:
-                result.status, result.message = Status.NOT_CHECKED, reasons[0]
+                result.status, result.message = Status.NOT_CHECKED, str(reasons[0])
+                result.evidence.wants = reasons[0].wants
             elif result.inconclusive and not result.conclusive:
                 result.status, result.message = Status.INCONCLUSIVE, "the bound is too wide to prove anything"
-        return apply_waivers(self.waivers, result)
+        result.evidence.worked_around |= bool(subject.refused)
+        result.evidence.notes = subject.notes + traps if is_first else []
+        return result
 
-    def report(self, results: list[Result]) -> Report:
+    def report(self, results: Sequence[Result], errors: Sequence[str] = ()) -> Report:
         """The verdict on the checks that were run, with a diagnosis if any failed."""
-        by_id = {result.id: result for result in (*self._broken, *results)}
+        # A death is reported even if its own check was not selected.
+        fatal = [self.run(id) for id in self._deaths.ids(self.ids)]
+        by_id = {result.id: result for result in (*fatal, *results)}
+        ordered = [by_id[id] for id in self.ids if id in by_id]
         versions = {"python": platform.python_version(), "adam-conformance": version("adam-conformance")}
         report = Report(
             implementation=self.implementation.label,
@@ -146,27 +194,41 @@ class Gate:
             depth=self.options.depth,
             seed=self.seed,
             strict=self.options.strict,
-            notes=list(dict.fromkeys([*self.implementation.notes, *(n for s in self.suites for n in s.subject.notes)])),
+            notes=list(dict.fromkeys([*self.implementation.notes, *(n for r in ordered for n in r.evidence.notes)])),
             planned=len(self.ids),
-            results=[by_id[id] for id in self.ids if id in by_id],
+            results=[result for result in ordered if result.status not in (Status.ERROR, Status.NOT_RUN)],
+            errors=list(dict.fromkeys(r.message for r in ordered if r.status == Status.ERROR)) or list(errors),
         )
-        report.problems = list(self._problems(report))
+        if not report.errors:
+            report.problems = list(self._problems(report))
         if report.with_status(Status.FAILED):
-            from adam_conformance.diagnosis import diagnose  # a passing run need not load it
-
-            with _quietly():
-                try:
-                    report.dialect, report.findings = diagnose(self.suites, report.results)
-                except Exception as error:  # the verdict and the failures must reach the user all the same
-                    report.problems.append(f"the diagnosis stopped on a fault of the suite's own, {error!r}")
+            self._diagnose(report)
+        elif any(result.status == Status.NOT_RUN for result in ordered) and not report.errors:
+            report.problems.append("the implementation ended the process, so the other checks could not be run")
         elif report.ok and not report.with_status(Status.WAIVED):
             report.dialect = report.declared_dialect
         return report
 
+    def _diagnose(self, report: Report) -> None:
+        from adam_conformance.diagnosis import diagnose  # a passing run need not load it
+
+        if death := self._deaths.at(DIAGNOSIS):
+            report.problems.append(f"in a further run for the diagnosis, {death.how}")
+        try:
+            with self._running(DIAGNOSIS):
+                may_run = not (self._deaths or report.errors)
+                report.dialect, report.findings = diagnose(self.suites, report.results, may_run)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # the verdict and the failures must reach the user all the same
+            report.problems.append(f"the diagnosis stopped: {_as_trouble(error)}")
+
     def _problems(self, report: Report) -> Iterator[str]:
-        if not self._broken:
-            for waiver in self.waivers:
-                if not any(map(waiver.matches, self.plan)):
+        if unmatched := [waiver for waiver in self.waivers if not any(map(waiver.matches, self.plan))]:
+            # One file serves every job, so a waiver may be meant for another dtype or depth.
+            possible = [f"{name}/{id}" for name in FORMATS for id in self._possible_checks(name)]
+            for waiver in unmatched:
+                if not any(map(waiver.matches, possible)):
                     yield f"the waiver {waiver.pattern!r} ({waiver.place}) matches no check"
         if not report.results:
             yield "no check was run"
@@ -176,3 +238,15 @@ class Gate:
                 yield from (f"no check of {dtype} was conclusive" for dtype in report.precisions if dtype not in proven)
             elif not proven:
                 yield "none of the selected checks was conclusive"
+
+    def _possible_checks(self, dtype: str) -> Iterator[str]:
+        for seed in (None, 0):
+            yield from plan_checks(Suite(self._subject(dtype, seed)))
+
+
+def _as_trouble(error: BaseException) -> Trouble:
+    if isinstance(error, Trouble):
+        return error
+    if kind := trouble_in(error):
+        return Trouble(f"{kind}: {describe_exception(error)}")
+    return Trouble(f"a fault of the suite's own: {describe_exception(error, ours_too=True)}")

@@ -1,17 +1,20 @@
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # this module is loaded in every pytest run, and the oracle is heavy
+from adam_oracle.errors import InputError
+
+if TYPE_CHECKING:  # this module is loaded before the fork, and the oracle is heavy
     from adam_oracle.precision import Declaration
 
-DEFAULT_TIMEOUT = 10.0
+_LONGEST_TIMEOUT = 86400
 
 
 @dataclass(frozen=True)
 class Options:
-    """What a run is asked to do, as the user gave it. Each field is one `--adam-...` option."""
+    """What a run is asked to do, as the user gave it. Each field but the last is one `--adam-...` option."""
 
     dtypes: Iterable[object] | None = None
     dialect: str | Iterable[str] = ()
@@ -24,4 +27,25 @@ class Options:
     strict: bool = False
     device: str | None = None
     waivers: str | PathLike[str] | None = None
-    timeout: float = DEFAULT_TIMEOUT
+    timeout: float | None = None
+    folder: Path = Path()  # where relative paths start
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not 0 < self.timeout <= _LONGEST_TIMEOUT:
+            raise InputError(f"the timeout must be between 0 and {_LONGEST_TIMEOUT} seconds, not {self.timeout}")
+
+    def path(self, name: str | PathLike[str]) -> Path:
+        return self.folder / Path(name).expanduser()
+
+
+KEYWORDS = tuple(each.name for each in fields(Options) if each.name != "folder")
+
+
+def refuse_unknown(what: str, given: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in given:
+        if name not in known:
+            from difflib import get_close_matches
+
+            (nearest,) = get_close_matches(name.lower(), known, n=1, cutoff=0)
+            raise InputError(f"unknown {what} {name!r}; did you mean {nearest!r}? There are: {', '.join(known)}")

@@ -18,11 +18,17 @@ class Status(StrEnum):
     ADVISORY = "advisory"
     INCONCLUSIVE = "inconclusive"
     NOT_CHECKED = "not checked"
+    # These two end up in no report's results.
+    ERROR = "error"
+    NOT_RUN = "not run"
 
 
 class Verdict(StrEnum):
+    """From the best to the worst."""
+
     CONFORMS = "conforms"
     PARTIAL = "partial"
+    ERROR = "error"  # trouble with the machine or the set-up, which says nothing of the implementation
     FAILS = "fails"
 
 
@@ -50,6 +56,8 @@ class Evidence:
     right_at: int = 0  # the last before it that was seen to be right
     narrowly: bool = False
     one_element: bool = False  # the reproducer needs no more
+    wants: list[str] = field(default_factory=list)  # the abilities or options without which it is not checked
+    notes: list[str] = field(default_factory=list)  # for the report, from the process that ran the implementation
 
 
 @dataclass
@@ -111,6 +119,7 @@ class Report:
     planned: int
     results: list[Result]
     problems: list[str] = field(default_factory=list)  # reasons to fail that belong to no one check
+    errors: list[str] = field(default_factory=list)  # why the run could not be finished
     dialect: list[str] | None = None  # the switches that explain the outputs; None if none do
     findings: list[Finding] = field(default_factory=list)
 
@@ -125,13 +134,15 @@ class Report:
     def verdict(self) -> Verdict:
         if self.problems or self.with_status(Status.FAILED):
             return Verdict.FAILS
+        if self.errors:
+            return Verdict.ERROR
         narrowed = len(self.results) < self.planned or self.with_status(Status.WAIVED) or self.fixed_eps is not None
         return Verdict.PARTIAL if narrowed else Verdict.CONFORMS
 
     @property
     def ok(self) -> bool:
         """Whether the gate lets this through. `verdict` tells a partial run from a whole one."""
-        return self.verdict != Verdict.FAILS
+        return self.verdict in (Verdict.CONFORMS, Verdict.PARTIAL)
 
     def __bool__(self) -> bool:
         """So that `assert check(...)` cannot pass by accident."""

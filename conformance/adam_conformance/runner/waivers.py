@@ -1,13 +1,13 @@
 """Known failures, each with a reason. docs/gate.md gives the format."""
 
 import re
-import tomllib
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from adam_conformance.runner.results import Evidence, Result, Status
+from adam_conformance.runner.toml_files import read_toml
 from adam_oracle.errors import InputError
 
 FORMAT_VERSION = 1
@@ -26,15 +26,7 @@ class Waiver(NamedTuple):
 
 
 def read_waivers(path: Path) -> list[Waiver]:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"it is larger than {MOST_BYTES} bytes")
-        text = path.read_text(encoding="utf-8-sig")
-        document = tomllib.loads(text)
-    except UnicodeDecodeError:
-        raise InputError(f"cannot read the waivers in {path}: TOML must be saved as UTF-8") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"cannot read the waivers in {path} as TOML: {error}") from None
+    text, document = read_toml(path, "the waivers", MOST_BYTES)
 
     def lines(pattern: str) -> list[int]:
         return [number for number, line in enumerate(text.split("\n"), 1) if re.match(pattern, line)]
@@ -66,7 +58,8 @@ def apply_waivers(waivers: list[Waiver], result: Result) -> Result:
     waiver = next((waiver for waiver in waivers if waiver.matches(result.id)), None)
     if waiver and result.status == Status.PASSED and not result.evidence.worked_around:
         message = f"this check passes, but is waived ({waiver.place}): remove or narrow {waiver.pattern!r}"
-        return replace(result, status=Status.FAILED, message=message, evidence=Evidence(stale_waiver=waiver.place))
+        evidence = Evidence(stale_waiver=waiver.place, notes=result.evidence.notes)
+        return replace(result, status=Status.FAILED, message=message, evidence=evidence)
     if waiver and result.status == Status.FAILED and not result.evidence.broken:
         return replace(result, status=Status.WAIVED, message=f"{waiver.reason}\n{result.message}")
     return result

@@ -31,14 +31,13 @@ from adam_conformance.scenarios.model import (
     Group,
     Memory,
     Scenario,
-    Setting,
     Tensor,
     Theta,
     When,
     unfold,
 )
 from adam_conformance.scenarios.owners import Owner
-from adam_oracle.equations import Settings
+from adam_oracle.equations import Setting, Settings
 
 # Multi-tensor kernels launch this many tensors at a time.
 LAUNCH_BORDERS = (24, 30, 36, 48, 64, 110)

@@ -24,12 +24,11 @@ from adam_conformance.scenarios.model import (
     Group,
     Memory,
     Scenario,
-    Setting,
     Tensor,
     Theta,
     When,
 )
-from adam_oracle.equations import Settings
+from adam_oracle.equations import Setting, Settings
 
 LATE_T = 10**6
 # A step between the save and the load shows the bits that the resumed run must give.

@@ -115,14 +115,17 @@ class Interpreter:
         return None
 
 
+def _usable(scenario: Scenario, subject: Subject) -> Scenario:
+    if not subject.refused and subject.fixed_eps is None:
+        return scenario
+    events = (e._replace(value=subject.usable_lr(e.value)) if e.action is Action.SET_LR else e for e in scenario.events)
+    return scenario.with_settings(subject.usable)._replace(events=tuple(events))
+
+
 class Playback:
     def __init__(self, interpreter: Interpreter, scenario: Scenario, judging: bool) -> None:
-        self.interpreter, self.subject, self.scenario, self.judging = (
-            interpreter,
-            interpreter.subject,
-            scenario,
-            judging,
-        )
+        self.interpreter, self.subject, self.judging = interpreter, interpreter.subject, judging
+        self.scenario = scenario = _usable(scenario, self.subject)
         self.batches = _batches(tuple(group.tensors for group in scenario.groups))
         self.arrays = Arrays(scenario.tensors, judging and scenario.judges_gradients)
         start = interpreter.start(scenario.magnitude, 0)
@@ -144,7 +147,7 @@ class Playback:
                 self._jump(driver, int(event.value))
             elif event.action is Action.ADD_GROUPS:
                 for number in range(len(earlier), len(groups)):
-                    driver.add_group(self.subject.usable(groups[number].settings), self._first_params(number))
+                    driver.add_group(groups[number].settings, self._first_params(number))
             elif event.action is Action.BYSTANDER:
                 twin = Group((Tensor(self.scenario.tensors[0].shape),), OTHER._replace(weight_decay=0.0))
                 self.interpreter.play(self.scenario._replace(groups=(twin,), events=(STEP,)), self.judging)
@@ -171,6 +174,8 @@ class Playback:
         driver = self.subject.start(first, self._first_params(0))
         for number, settings in enumerate(later, 1):
             driver.add_group(self.subject.usable(settings), self._first_params(number))
+        if self.subject.usable(first).lr != first.lr:  # the schedule has gone where the constructor will not
+            driver.call(Ability.SET_LR, first.lr)
         return driver
 
     def _first_params(self, group: int) -> list[Array]:
@@ -199,7 +204,7 @@ class Playback:
             group, (track, theta, _), tiling = self._groups[batch.group], self.progress[i], batch.tiling
             taken = track.steps
             if group.steps - 1 not in batch.absent:
-                track = track.after(self.subject.usable(group.settings))
+                track = track.after(group.settings)
                 grads |= self.arrays.gradients(batch.positions, tiling.views(tiling.gather(track.inputs.grads)), taken)
                 if batch.set_by_caller is not None:
                     theta = np.where(batch.set_by_caller, tiling.gather(track.inputs.params), theta)

@@ -16,24 +16,6 @@ OTHER = Settings(1 / 6, (4 / 9, 5 / 7), 2 / 11, 3 / 7)
 DECAY = 0.7
 
 
-class Setting(StrEnum):
-    LR = "α"
-    BETA1 = "β₁"
-    BETA2 = "β₂"
-    EPS = "ε"
-    DECAY = "λ"
-
-    def of(self, settings: Settings) -> float:
-        return (settings.lr, *settings.betas, settings.eps, settings.weight_decay)[_SETTINGS.index(self)]
-
-    def put(self, settings: Settings, value: float) -> Settings:
-        lr, beta1, beta2, eps, decay = (value if setting is self else setting.of(settings) for setting in Setting)
-        return Settings(lr, (beta1, beta2), eps, decay)
-
-
-_SETTINGS = list(Setting)
-
-
 class Gradient(StrEnum):
     """How an element's gradient goes from step to step."""
 
@@ -233,3 +215,16 @@ def is_playable(scenario: Scenario) -> bool:
         if event == STEP and all(state.steps - 1 in tensor.absent for g, state in pairs for tensor in g.tensors):
             return False  # some frameworks refuse a step without any gradient
     return True
+
+
+def scenario_lines(scenario: Scenario) -> list[str]:
+    shapes = [str(tensor.shape) for tensor in scenario.tensors]
+    events = (
+        f"{action} to {value:.10g}" if action in (Action.SET_LR, Action.JUMP) else action
+        for action, value in scenario.events
+    )
+    return [
+        f"  the scenario's tensors: {', '.join(shapes if len(shapes) < 7 else [*shapes[:2], '...', *shapes[-3:]])}",
+        *(f"  group {number}: {g.settings}" for number, g in enumerate(scenario.groups) if len(scenario.groups) > 1),
+        f"  its events: {', '.join(events)}",
+    ]

@@ -6,9 +6,10 @@ from adam_conformance.judge import Failure, Hang, Mismatch
 from adam_conformance.scenarios.condition import Condition
 from adam_conformance.scenarios.conditions import CONDITIONS
 from adam_conformance.scenarios.interpreter import Interpreter
-from adam_conformance.scenarios.model import DECAY, ORDINARY, Scenario, Setting, Tensor, is_playable
+from adam_conformance.scenarios.model import DECAY, ORDINARY, Scenario, Tensor, is_playable
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE, has_tail
+from adam_oracle.equations import Setting
 
 # The limit is on work, so that a busy machine gives the same answer.
 MOST_PLAYS, MOST_COMPILED_PLAYS = 700, 120

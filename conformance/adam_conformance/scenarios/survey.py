@@ -1,9 +1,10 @@
 """Play all the scenarios, and blame each failure on one check."""
 
 from collections import defaultdict
+from contextlib import AbstractContextManager
 
-from adam_conformance.adapters.subject import WIDTH, Subject
-from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
+from adam_conformance.adapters.subject import WIDTH, Need, Subject
+from adam_conformance.judge import Blocked, Crash, Failure, Hang, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios import covering
 from adam_conformance.scenarios.condition import without
@@ -13,7 +14,7 @@ from adam_conformance.scenarios.interpreter import Interpreter, Playback
 from adam_conformance.scenarios.model import DECAY, Scenario, Tensor, is_playable, of_tensors
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shrinker import ShrunkFailure, shrink
-from adam_conformance.scenarios.sweeps import TALL, sweeps
+from adam_conformance.scenarios.sweeps import TALL, Sweep, sweeps
 
 NOT_REPEATABLE = Finding(
     "not-repeatable",
@@ -21,7 +22,14 @@ NOT_REPEATABLE = Finding(
     "Look for state that outlives its optimizer, memory that is not initialised, or randomness.",
 )
 _MOST_SHRUNK = 20
+_NEEDS = {owner: [c.needs for c in CONDITIONS if c.owner is owner and c.needs] for owner in Owner}
 _WITH_TAIL = of_tensors(Tensor((WIDTH,)))
+
+
+def scenarios_of(subject: Subject) -> list[Sweep]:
+    """All that the survey plays, each with the check that it is played for."""
+    sets = [Covering.ONE_LIST if subject.samples_shapes else Covering.DEFAULT] + [Covering.DEEP] * subject.deep
+    return [*sweeps(subject.samples_shapes), *((Owner.PLAIN, s) for name in sets for s in covering.load(name))]
 
 
 class Survey:
@@ -37,19 +45,32 @@ class Survey:
         self.stopped_by: Owner | None = None
 
     def run(self) -> "Survey":
+        for owner in (owner for owner in Owner if owner in self.subject.fatal):
+            self.failures[owner] = Crash("it has ended the process")
+            self._left_out += [c for c in CONDITIONS if self._planned(c.owner) is owner and c not in self._left_out]
+        if fatal := [owner for owner in (Owner.PLAIN, Owner.REPEATABLE) if owner in self.failures]:
+            self.stopped_by = fatal[0]
+            return self
+        with self._playing(Owner.PLAIN):
+            self._examine_the_plainest()
+        for number, (owner, scenario) in enumerate(scenarios_of(self.subject)):
+            if not (self._unmet(owner) or self._planned(owner) in self.subject.fatal):
+                with self._playing(owner, number):
+                    self._examine(scenario, owner)
+        return self
+
+    def _playing(self, owner: Owner, number: int = -1) -> AbstractContextManager[None]:
+        # A death cannot be shrunk, and must not be forgiven as an advisory.
+        owner = Owner.BESIDE_ABSENT if owner is Owner.ABSENT else self._planned(owner)
+        return self.subject.trail.within(f"{self.subject.name}/{owner}", number)
+
+    def _examine_the_plainest(self) -> None:
         self._compare_runs()
         self._examine(Scenario(), Owner.PLAIN)
         if self.failures.keys() - {Owner.REPEATABLE} and self.interpreter.failure(self._possible(Scenario())[0]):
             if Owner.PLAIN in self.failures and not self.interpreter.failure(self._possible(_WITH_TAIL)[0]):
                 self.failures[self._planned(Owner.TAILS)] = self.failures.pop(Owner.PLAIN)
             self.stopped_by = next(iter(self.failures))
-        for owner, scenario in sweeps(self.subject.samples_shapes):
-            if not self._unmet(owner):
-                self._examine(scenario, owner)
-        sets = [Covering.ONE_LIST if self.subject.samples_shapes else Covering.DEFAULT]
-        for scenario in (s for name in sets + [Covering.DEEP] * self.subject.deep for s in covering.load(name)):
-            self._examine(scenario, Owner.PLAIN)
-        return self
 
     def report(self, owner: Owner, result: Result) -> None:
         """Raise this check's failure, or count what its own scenarios proved."""
@@ -63,8 +84,7 @@ class Survey:
         """For a check that consists of its scenarios alone."""
         if self._counts[owner] or owner in self.failures:
             return
-        if reason := self._unmet(owner):
-            raise NotChecked(reason)
+        self.subject.require(*self._unmet(owner))
         earlier = [failed for failed in self.failures if failed.rank < owner.rank]
         raise Blocked(self.stopped_by or max(earlier or self.failures, key=lambda failed: failed.rank))
 
@@ -92,10 +112,10 @@ class Survey:
     def _planned(self, owner: Owner) -> Owner:
         return owner if owner.is_planned(self.subject.samples_shapes) else Owner.SAMPLE
 
-    def _unmet(self, owner: Owner) -> str:
-        """Why the subject can meet none of this check's conditions, or nothing."""
-        reasons = [self.subject.unmet(*c.needs) for c in CONDITIONS if c.owner is owner and c.needs]
-        return reasons[0] if reasons and all(reasons) else ""
+    def _unmet(self, owner: Owner) -> tuple[Need, ...]:
+        """What the first of this check's conditions needs, if the subject can meet none of them."""
+        needs = _NEEDS[owner]
+        return needs[0] if needs and all(self.subject.unmet(*each) for each in needs) else ()
 
     def _possible(self, scenario: Scenario) -> list[Scenario]:
         """Without what the adapter cannot do, and without what has been seen to fail."""

@@ -24,7 +24,6 @@ from adam_conformance.scenarios.model import (
     Group,
     Memory,
     Scenario,
-    Setting,
     Tensor,
     Theta,
     When,
@@ -32,7 +31,7 @@ from adam_conformance.scenarios.model import (
 )
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import Shape
-from adam_oracle.equations import Settings
+from adam_oracle.equations import Setting, Settings
 
 Sweep = tuple[Owner, Scenario]
 # Large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.

@@ -8,9 +8,11 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, TypeVar
 
 from adam_conformance.adapters.programs.protocol import LONGEST_LINE, Violation
+from adam_conformance.supervision.trail import ending
 
 T = TypeVar("T")
 _STDERR_TAIL = 2000
@@ -24,7 +26,7 @@ class Timeout(Violation):
 
 
 class Child:
-    def __init__(self, words: Sequence[str], timeout: float) -> None:
+    def __init__(self, words: Sequence[str], timeout: float, folder: Path) -> None:
         self.timeout = timeout
         self.stderr = b""
         self._received = bytearray()
@@ -34,7 +36,7 @@ class Child:
         self._watchdog = subprocess.Popen(watchdog, stdin=pipe, stdout=nowhere, stderr=nowhere, process_group=0)
         try:
             self._process = subprocess.Popen(
-                words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, process_group=self._watchdog.pid
+                words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, cwd=folder, process_group=self._watchdog.pid
             )
         except (OSError, ValueError):
             self._watchdog.communicate()
@@ -120,9 +122,7 @@ class Child:
             status = self._process.wait(timeout=1)
         except subprocess.TimeoutExpired:
             return "it closed its standard output"
-        if status < 0:
-            return f"it crashed with signal {-status} ({signal.strsignal(-status)})"
-        return f"it exited with status {status}"
+        return f"it {ending(status)}"
 
     def close(self, grace: float = 0.0) -> None:
         """End its input, give it `grace` seconds to exit, then kill it and all that it started."""

@@ -5,6 +5,7 @@ import math
 import os
 import shlex
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.programs import protocol
 from adam_conformance.adapters.programs.child import Child, Timeout
 from adam_conformance.judge import Crash, Hang
+from adam_conformance.runner.flags import PROGRAM_TIMEOUT
 from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.formats import format_named
@@ -30,28 +32,29 @@ def load_program(name: str, options: Options) -> Implementation:
         raise InputError("exec: needs Linux or macOS")
     if options.options:
         raise InputError("--adam-opt does not reach an exec: program; put its arguments in the command")
-    if not 0 < options.timeout <= 86400:
-        raise InputError(f"the timeout must be between 0 and 86400 seconds, not {options.timeout}")
     try:
         words = shlex.split(name.removeprefix("exec:"))
     except ValueError as error:
         raise InputError(f"cannot split {name!r} into words: {error}") from None
     if not words:
         raise InputError("exec: needs a command, as in --impl='exec:./adam'")
-    program = Program(words, options.timeout)
+    words = [os.path.expanduser(words[0]), *words[1:]]
+    program = Program(words, options.timeout or PROGRAM_TIMEOUT, options.folder.resolve())
     try:
         handshake = program.start()
     except Crash as error:
         raise InputError(str(error)) from None
     build = functools.partial(ProgramAdapter, program, handshake)
-    return Implementation(name, build, dtypes=handshake.dtypes, precision=handshake.precision, close=program.close)
+    return Implementation(
+        name, build, dtypes=handshake.dtypes, precision=handshake.precision, keeps_time=True, close=program.close
+    )
 
 
 class Program:
     """The child behind all of one command's optimizers. After a crash the next optimizer starts it anew."""
 
-    def __init__(self, words: list[str], timeout: float) -> None:
-        self.words, self.timeout = words, timeout
+    def __init__(self, words: list[str], timeout: float, folder: Path) -> None:
+        self.words, self.timeout, self.folder = words, timeout, folder
         self.child: Child | None = None
         self.created = 0
         self.timeouts: list[str] = []
@@ -63,7 +66,7 @@ class Program:
             hang.evidence.broken = True
             raise hang
         try:
-            self.child = Child(self.words, self.timeout)
+            self.child = Child(self.words, self.timeout, self.folder)
         except (OSError, ValueError) as error:
             cause = "not found" if isinstance(error, FileNotFoundError) else str(error)
             raise Crash(f"cannot start {self.words[0]!r}: {cause}") from None

@@ -9,6 +9,7 @@ from adam_conformance.adapters.arguments import Arguments
 from adam_conformance.adapters.state_probe import find_roles
 from adam_conformance.adapters.torch_optimizer import ON_GROUP, TorchAdapter
 from adam_conformance.judge import Failure
+from adam_conformance.runner.options import Options
 from adam_oracle.dialects import Dialect, has_maximum
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
@@ -53,7 +54,7 @@ def state_keys(optimizer: torch.optim.Optimizer, dialect: Dialect) -> StateKeys:
     kind = type(optimizer)
     devices = (param.device for group in optimizer.param_groups for param in group["params"] if not param.is_meta)
     device = next(devices, torch.device("cpu"))
-    build = partial(TorchAdapter, kind, Arguments(kind, kind.__name__, {}, positional=1), device, False)
+    build = partial(TorchAdapter, kind, Arguments(kind, kind.__name__, Options(), positional=1), device, False)
     for corrected in (False, True):
         try:
             with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):

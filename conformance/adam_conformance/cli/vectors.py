@@ -31,11 +31,8 @@ _MISMATCHES = {
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="adam-conformance", description="The golden vectors. The gate itself is `pytest --impl=...`."
-    )
-    vectors = parser.add_subparsers(required=True).add_parser("vectors", help="generate, check or export them")
-    actions = vectors.add_subparsers(dest="action", required=True)
+    parser = argparse.ArgumentParser(prog="adam-conformance vectors", description="The golden vectors.")
+    actions = parser.add_subparsers(dest="action", required=True)
     generate = actions.add_parser("generate", help="rewrite the vectors that ship with the package")
     generate.set_defaults(folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[])
     check = actions.add_parser("check", help="compare a folder with the oracle, byte for byte")
@@ -49,9 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
-    folder: Path = args.folder
+def main(words: Sequence[str], is_the_program: bool) -> int:
+    args = _parser().parse_args(words)
+    folder: Path = args.folder.expanduser()
     try:
         formats = map(format_named, split_words(args.dtype) or FORMATS)
         precisions = [Precision.uniform(format).declared(args.precision) for format in formats]

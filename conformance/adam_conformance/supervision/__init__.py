@@ -1,0 +1,1 @@
+"""An implementation that exits, segfaults or hangs takes its process along. A parent process makes that a result."""

@@ -69,6 +69,19 @@ class RepeatsSteps(Adapter, Protocol):
         """`count` steps on the same gradients, with the results fed back."""
 
 
+class SetsBetas(Adapter, Protocol):
+    def set_betas(self, betas: tuple[float, float], /) -> None:
+        """β₁ and β₂ of every group that there is, from the next step on."""
+
+
+class ScalesLoss(Adapter, Protocol):
+    def scaled_step(self, grads: list[Array], params: list[Array], scale: float, unscale_first: bool, /) -> list[Array]:
+        """A step on gradients that are `scale` times too large. If any is not finite, nothing may change.
+
+        With `unscale_first`, unscale them as a caller who clips would, before the optimizer gets them.
+        """
+
+
 class Ability(StrEnum):
     """What an adapter can offer beyond `step`: a method of this name, or an attribute that is True."""
 
@@ -80,6 +93,19 @@ class Ability(StrEnum):
     ADD_GROUP = "add_group"
     SAVES_SETTINGS = "saves_settings"
     ABSENT_GRADIENTS = "absent_gradients"
+    SET_BETAS = "set_betas"
+    SCALED_STEP = "scaled_step"
+    MIXED_DTYPES = "mixed_dtypes"
+    EMPTY_GROUPS = "empty_groups"
+    DEFAULT_DTYPE = "takes_default_dtype"
+    ARRAY_SETTINGS = "array_settings"
+    COMPLEX_PARAMS = "complex_params"
+    # Only the suite's own adapters have these.
+    STARTS_EMPTY = "starts_empty"
+    SCHEDULER = "takes_scheduler"
+    SAVE_IN_MEMORY = "save_in_memory"
+    BEGIN_UPDATE = "begin_update"
+    SHARDS = "replicas_differ"
 
 
 class Trait(StrEnum):

@@ -23,6 +23,10 @@ MUST = {
     "determinism": "the same run gives the same bits",
     "resume": "a saved optimizer resumes bit for bit",
     "groups": "each parameter group uses its own settings",
+    "dtypes": "neither a neighbour's dtype nor the global default dtype changes a tensor's step",
+    "loss-scaling": "scaled gradients are unscaled once, and a step with an overflow is neither taken nor counted",
+    "gradient-accumulation": "K calls make one update, from the mean of their gradients, even across a checkpoint",
+    "sharding": "how a tensor is spread over ranks does not matter, nor how many resume it",
     "accumulation": "an optimizer that owns its parameters adds up updates below their last digit",
     "stochastic-rounding": "stochastic rounding picks a neighbour, without bias or correlation",
 }
@@ -32,6 +36,12 @@ SHOULD = {
     "late-steps": "t keeps counting past 2^24",
     "refuse-nonsense": "hyperparameters out of range and lists of different lengths are refused",
     "defaults": "the defaults are α = 1e-3, β = (0.9, 0.999), ε = 1e-8 and λ = 0",
-    "low-precision": "16-bit storage does not stall v or lose updates and decay",
+    "low-precision": "rounding does not stall v or lose updates and decay",
+    "changed-betas": "a changed β holds from the next step on, with 1-β^t or a running product as the correction",
+    "tensor-settings": "α and β may be given as tensors",
+    "complex-parameters": "v averages the squares of the two parts, or |g|²",
+    "master-weights": "weights that are loaded after construction are not overwritten",
+    "shared-state": "a checkpoint that is passed in memory is copied",
+    "rounding-noise": "stochastic rounding is the same in equally seeded replicas, and after a resume",
 }
 CLAUSES = MUST | SHOULD

@@ -113,15 +113,20 @@ class Step(NamedTuple):
         return State(self.moments.m, self.moments.v, self.v_max)
 
 
-def coefficients(settings: Settings, t: int, dialect: Dialect, numbers: Numbers) -> Coefficients:
+def coefficients(
+    settings: Settings, t: int, dialect: Dialect, numbers: Numbers, products: tuple[float, float] | None = None
+) -> Coefficients:
+    """`products` are the running products of the betas, in place of β^t, for betas that have changed."""
     one, zero = numbers.scalar(1.0), numbers.scalar(0.0)
 
-    def average(beta: Any) -> Average:
+    def average(beta: Any, product: float | None) -> Average:
         if "no-bias-correction" in dialect:
             return Average(beta, 1 - beta, one, one)
+        if product is not None:
+            return Average(beta, 1 - beta, one - product, 1 - beta * product)
         return Average(beta, 1 - beta, 1 - beta**t, 1 - beta ** (t + 1))
 
-    first, second = (average(numbers.scalar(beta)) for beta in settings.betas)
+    first, second = map(average, map(numbers.scalar, settings.betas), products or (None, None))
     lr, eps, rate = map(numbers.scalar, (settings.lr, settings.eps, settings.weight_decay))
     if "eps-hat" in dialect:
         eps = eps / second.correction**0.5

@@ -51,6 +51,7 @@ class Precision:
     compensated: bool = False  # it keeps what rounding took off the parameters (Kahan summation)
     approximate: bool = False  # fast division, square root and power
     stochastic: bool = False  # results are stored with stochastic rounding
+    accumulate: int = 1  # the gradient is the mean of this many, which the optimizer forms itself
 
     @staticmethod
     def uniform(format: Format) -> "Precision":
@@ -119,8 +120,12 @@ class Precision:
 
     @property
     def words(self) -> list[str]:
-        """How this profile departs from the uniform one, as `declared` takes it."""
+        """How this profile departs from the uniform one, as `declared` takes it but for `accumulate`."""
         uniform = Precision.uniform(self.params)
         changed = [key for key in _FORMAT_KEYS if getattr(self, key) is not getattr(uniform, key)]
         flags = [flag for flag in _FLAGS if getattr(self, flag)]
-        return [f"{key}={getattr(self, key).name}" for key in changed] + flags
+        return (
+            [f"{key}={getattr(self, key).name}" for key in changed]
+            + flags
+            + [f"accumulate={self.accumulate}"] * (self.accumulate > 1)
+        )

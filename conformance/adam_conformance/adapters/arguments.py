@@ -17,6 +17,21 @@ _SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
 }
 USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in _SPELLINGS.items()}
 NO_DECAY_ADVICE = "If it is plain Adam, declare that: pass --adam-dialect=no-decay."
+_SYMBOLS = {"lr": "α", "betas": "β", "eps": "ε", "weight_decay": "λ"}
+
+
+def _named(names: tuple[str, ...], value: Any) -> dict[str, Any]:
+    return dict(zip(names, value if len(names) == 2 else [value], strict=True))
+
+
+def spelled_as(keys: Collection[str], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the settings that have a spelling among these keys, under it."""
+    found = ((names, value) for ours, value in settings.items() for names in _SPELLINGS[ours])
+    return {k: v for names, value in found if all(n in keys for n in names) for k, v in _named(names, value).items()}
+
+
+def symbol_of(key: str) -> str:
+    return next((_SYMBOLS[ours] for ours, each in _SPELLINGS.items() if any(key in names for names in each)), key)
 
 
 class WrongSignature(InputError):
@@ -77,10 +92,9 @@ class Arguments:
                 self.defaults[ours] = values[0] if len(values) == 1 else tuple(values)
 
     def hyperparameters(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        keywords: dict[str, Any] = {}
-        for ours, names in self.names.items():
-            keywords.update(zip(names, settings[ours] if len(names) == 2 else [settings[ours]], strict=True))
-        return keywords
+        return {k: v for ours, names in self.names.items() for k, v in _named(names, settings[ours]).items()}
 
     def keywords(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        return self.hyperparameters(settings) | self.options
+        """What is no hyperparameter, such as `default_dtype`, passes through."""
+        others = {key: value for key, value in settings.items() if key not in _SPELLINGS}
+        return self.hyperparameters(settings) | others | self.options

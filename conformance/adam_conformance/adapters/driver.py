@@ -1,9 +1,11 @@
 """Every call into an adapter goes through here, so that crashes and malformed answers become results."""
 
 import ctypes
+import dis
 import importlib
+import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from operator import methodcaller
 from pathlib import Path
 from typing import Any
@@ -15,11 +17,13 @@ from adam_conformance.adapters.implementation import Build
 from adam_conformance.adapters.trouble import Trouble, trouble_in
 from adam_conformance.judge import BrokenAdapter, Crash, Failure
 from adam_conformance.supervision.trail import heartbeat
-from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
 
 _NOT_THEIRS = {Path(__file__).parents[1], Path(importlib.__file__).parent, Path(ctypes.__file__).parent}
 _LONGEST_MESSAGE = 1000
+_REFUSING = re.compile(
+    r"(?i)support|implemented|same (d|scalar )?type|expected (d|scalar )type"
+)  # in native code's words
 
 
 def is_theirs(file: str) -> bool:
@@ -43,14 +47,26 @@ def guarded(what: str, call: Callable[..., Any], *args: Any, **kwargs: Any) -> A
         message = f"{what} raised {describe_exception(error)}"
         if trouble := trouble_in(error):
             raise Trouble(f"{trouble}: {message}") from None
-        raise Crash(message) from None
+        crash = Crash(message)
+        crash.evidence.refusal = _is_refusal(error)
+        raise crash from None
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """Whether it says that something is not supported, as opposed to tripping over it."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not isinstance(error, RuntimeError | TypeError | ValueError | AssertionError):
+        return False
+    on_purpose = last and dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return bool(on_purpose or _REFUSING.search(str(error)))
 
 
 class Driver:
-    def __init__(self, build: Build, settings: Settings, params: list[Array]) -> None:
-        self.shapes = [array.shape for array in params]
-        self.dtype = params[0].dtype
-        self.adapter = guarded("the constructor", build, params, **settings._asdict())
+    def __init__(self, build: Build, keywords: Mapping[str, object], params: list[Array]) -> None:
+        self.shapes, self.dtypes = [array.shape for array in params], [array.dtype for array in params]
+        self.adapter = guarded("the constructor", build, params, **keywords)
 
     def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
         return guarded(method, methodcaller(method, *args, **kwargs), self.adapter)
@@ -58,6 +74,14 @@ class Driver:
     def step(self, grads: Sequence[Array | None], params: list[Array]) -> list[Array]:
         """The new parameters, which may be the adapter's own buffers: copy what you keep."""
         return self._parameters("step", self.call("step", list(grads), list(params)))
+
+    def scaled_step(
+        self, grads: Sequence[Array | None], params: list[Array], scale: float, unscale_first: bool
+    ) -> list[Array]:
+        scaled = [grad if grad is None else np.asarray(grad * grad.dtype.type(scale)) for grad in grads]
+        return self._parameters(
+            Ability.SCALED_STEP, self.call(Ability.SCALED_STEP, scaled, list(params), scale, unscale_first)
+        )
 
     def repeat(self, grads: list[Array], params: list[Array], count: int) -> list[Array]:
         """`count` steps on the same gradients, with the results fed back."""
@@ -74,9 +98,10 @@ class Driver:
 
         return self._parameters("step", guarded("step", loop, list(params)))
 
-    def add_group(self, settings: Settings, params: list[Array]) -> None:
+    def add_group(self, keywords: Mapping[str, object], params: list[Array]) -> None:
         self.shapes += [array.shape for array in params]
-        self.call(Ability.ADD_GROUP, params, **settings._asdict())
+        self.dtypes += [array.dtype for array in params]
+        self.call(Ability.ADD_GROUP, params, **keywords)
 
     def state(self) -> State:
         state = self.call(Ability.GET_STATE)
@@ -88,9 +113,9 @@ class Driver:
 
     def _parameters(self, method: str, returned: Any) -> list[Array]:
         arrays = self._arrays(f"the result of {method}", returned)
-        for array in arrays:
-            if array.dtype != self.dtype:
-                raise BrokenAdapter(f"{method} returned dtype {array.dtype} for parameters of {self.dtype}")
+        for array, dtype in zip(arrays, self.dtypes, strict=True):
+            if array.dtype != dtype:
+                raise BrokenAdapter(f"{method} returned dtype {array.dtype} for parameters of {dtype}")
         return arrays
 
     def _arrays(self, what: str, returned: Any) -> list[Array]:

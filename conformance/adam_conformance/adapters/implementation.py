@@ -3,10 +3,16 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.trouble import Trouble
 from adam_oracle.precision import Declaration
 
 Build = Callable[..., Any]
+OURS_ALONE = frozenset(
+    {Ability.STARTS_EMPTY, Ability.SCHEDULER, Ability.SAVE_IN_MEMORY, Ability.BEGIN_UPDATE, Ability.SHARDS}
+)
+# What torch has, and the other frameworks do not.
+TORCH_ALONE = OURS_ALONE | {Ability.SCALED_STEP, Ability.DEFAULT_DTYPE, Ability.ARRAY_SETTINGS}
 
 
 @dataclass
@@ -24,6 +30,9 @@ class Implementation:
     notes: list[str] = field(default_factory=list)
     twin: Build | None = None  # the same library's plain Adam
     compiles_per_shape: bool = False  # the plan depends on it, so it is known before anything is built
+    inapplicable: frozenset[Ability] = OURS_ALONE  # it could not have these, so their checks are not planned
+    ranks: int = 0
+    gate_options: dict[str, object] = field(default_factory=dict)  # those that `load_adapter` needs to build the same
     keeps_time: bool = False  # it ends a call that hangs by itself
     surroundings: Callable[[], AbstractContextManager[object]] = nullcontext  # to be entered whenever it runs
     close: Callable[[], None] = lambda: None

@@ -15,6 +15,7 @@ from typing import Any
 
 from adam_conformance.adapters.driver import describe_exception
 from adam_conformance.adapters.trouble import Trouble, trouble_in
+from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 
 _EXTRAS = {"torch": "torch", "jax": "jax", "optax": "jax"}
@@ -43,6 +44,9 @@ class Neighbourhood:
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        if self in sys.meta_path:  # it has been entered already
+            yield
+            return
         shared = {name for name in self._names & sys.modules.keys() if self._is_here(sys.modules[name])}
         shared -= self._own.keys()
         others = _taken_out(self._names - shared)
@@ -77,6 +81,16 @@ def _taken_out(names: set[str]) -> dict[str, ModuleType]:
     if names.isdisjoint(sys.modules.keys()):
         return {}
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in names}
+
+
+def locate(name: str, options: Options, what: str, other_forms: str) -> tuple[Any, Neighbourhood]:
+    """What module:Name or file.py:Name names, and the surroundings in which it must run."""
+    source, _, attribute = name.strip().rpartition(":")
+    if not (source and attribute):
+        raise InputError(f"unknown {what} {name!r}; give {other_forms}module:Name or path/file.py:Name")
+    file = options.path(source).resolve() if source.endswith(".py") else None
+    with (surroundings := Neighbourhood(options.folder.resolve(), file))():
+        return resolve(file or source, attribute), surroundings
 
 
 def resolve(source: str | Path, attribute: str) -> Any:

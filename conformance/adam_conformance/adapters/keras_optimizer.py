@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import numpy as np
 
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.runner.options import Options
 from adam_oracle.numbers import Array
 
@@ -23,6 +24,7 @@ def load(target: Any, name: str, options: Options) -> Implementation:
         defaults=arguments.defaults,
         versions={"keras": keras.__version__},
         compiles_per_shape=keras.backend.backend() == "jax",
+        inapplicable=TORCH_ALONE | {Ability.COMPLEX_PARAMS, Ability.EMPTY_GROUPS, Ability.SET_BETAS},
         notes=[f"It ran on the {keras.backend.backend()} backend."],
     )
 
@@ -32,10 +34,10 @@ def _as_array(variable: Any) -> Array:
 
 
 class KerasAdapter:
-    copies_arrays = absent_gradients = pairs_arguments = True
+    copies_arrays = absent_gradients = pairs_arguments = mixed_dtypes = True
 
     def __init__(self, target: Any, arguments: Arguments, params: list[Array], **settings: Any) -> None:
-        self.needs_x64 = params[0].dtype == np.float64
+        self.needs_x64 = any(array.dtype == np.float64 for array in params)
         with self._mode():
             self.variables = [keras.Variable(array.copy(), dtype=array.dtype.name) for array in params]
             self.optimizer = target(**arguments.keywords(settings))

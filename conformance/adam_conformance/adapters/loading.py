@@ -5,17 +5,19 @@ import importlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from adam_conformance.adapter import Trait
+from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapters.accumulating import NOT_OFFERED, Accumulating
 from adam_conformance.adapters.arguments import NO_DECAY_ADVICE, Arguments, WrongSignature, signature_of
-from adam_conformance.adapters.implementation import Implementation
-from adam_conformance.adapters.importing import Neighbourhood, resolve
-from adam_conformance.adapters.numpy_adamw import NumpyAdam, NumpyAdamW
+from adam_conformance.adapters.implementation import Build, Implementation
+from adam_conformance.adapters.importing import locate, resolve
+from adam_conformance.judge import BrokenAdapter
 from adam_conformance.runner.options import Options
 from adam_oracle.dialects import parse_dialect
 from adam_oracle.errors import InputError
@@ -23,10 +25,13 @@ from adam_oracle.formats import format_named
 from adam_oracle.numbers import Array
 from adam_oracle.words import split_words
 
-_FORMS = "numpy, torch, jax, module:Name, path/file.py:Name or exec:COMMAND"
 _CONTRACT = "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
 # Each built-in, and its plain-Adam twin.
-_BUILT_IN = {"torch": ("torch.optim", "AdamW", "Adam"), "jax": ("optax", "adamw", "adam")}
+_BUILT_IN = {
+    "numpy": (f"{__package__}.numpy_adamw", "NumpyAdamW", "NumpyAdam"),
+    "torch": ("torch.optim", "AdamW", "Adam"),
+    "jax": ("optax", "adamw", "adam"),
+}
 _BASE_CLASSES = {
     ("torch", "Optimizer"): "torch",
     ("keras", "BaseOptimizer"): "keras",
@@ -42,42 +47,54 @@ def dtype_names(dtypes: Iterable[Any]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(format_named(name.rpartition(".")[2]).name for name in names))
 
 
+def find_target(implementation: Any, options: Options) -> tuple[Any, Callable[[], AbstractContextManager[object]]]:
+    """The class or function that is meant, and the surroundings in which it must run."""
+    if not isinstance(implementation, str):
+        return implementation, nullcontext
+    if (name := implementation.strip().lower()) in _BUILT_IN:
+        return resolve(*_BUILT_IN[name][:2]), nullcontext
+    return locate(implementation, options, "implementation", "numpy, torch, jax, exec:COMMAND, ")
+
+
+def _name_of(implementation: Any) -> str:
+    if isinstance(implementation, str):
+        return name.lower() if (name := implementation.strip()).lower() in _BUILT_IN else name
+    named = getattr(implementation, "func", implementation)
+    return f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__name__)}"
+
+
 def load_implementation(implementation: Any, options: Options, *, legacy: bool = False) -> Implementation:
     if isinstance(implementation, Implementation):
         return implementation
-    if not isinstance(implementation, str):
-        named = getattr(implementation, "func", implementation)
-        name = f"{getattr(named, '__module__', '')}:{getattr(named, '__qualname__', type(named).__name__)}"
-        return _wrap(implementation, name, options, legacy)
-    name = implementation.strip()
+    name = _name_of(implementation)
     if name.startswith("exec:"):
         from adam_conformance.adapters.programs.program import load_program
 
-        _refuse_device(name, options)
-        return load_program(name, options)
-    if name.lower() == "numpy":
-        return replace(_wrap(NumpyAdamW, "numpy", options, legacy), twin=NumpyAdam)
-    if name.lower() in _BUILT_IN:
-        module, *names = _BUILT_IN[name.lower()]
-        target, twin = (resolve(module, attribute) for attribute in names)
+        _refuse_options(name, None, options)
+        loaded = load_program(name, options)
+    else:
+        target, surroundings = find_target(implementation, options)
+        with surroundings():
+            loaded = replace(_wrap(target, name, options, legacy, implementation), surroundings=surroundings)
+    if name in _BUILT_IN and not (options.ranks or options.accumulate):
+        twin = resolve(_BUILT_IN[name][0], _BUILT_IN[name][2])
         shared = {k: v for k, v in options.options.items() if k == "compile" or k in inspect.signature(twin).parameters}
-        return replace(
-            _wrap(target, name.lower(), options, legacy),
-            twin=_wrap(twin, name, replace(options, options=shared), legacy).build,
-        )
-    source, _, attribute = name.rpartition(":")
-    if not (source and attribute):
-        raise InputError(f"unknown implementation {name!r}; give {_FORMS}")
-    file = options.path(source).resolve() if source.endswith(".py") else None
-    with (surroundings := Neighbourhood(options.folder.resolve(), file))():
-        return replace(_wrap(resolve(file or source, attribute), name, options, legacy), surroundings=surroundings)
+        loaded.twin = _wrap(twin, name, replace(options, options=shared, checkpoint=None), legacy, twin).build
+        loaded.inapplicable |= {Ability.DEFAULT_DTYPE} if name == "numpy" else set()
+    if options.accumulate and options.accumulate > 1:
+        loaded.build = functools.partial(Accumulating, loaded.build, options.accumulate)
+        loaded.inapplicable = (loaded.inapplicable | NOT_OFFERED) - {Ability.BEGIN_UPDATE}
+    given = {key: getattr(options, key) for key in ("checkpoint", "ranks", "accumulate", "device")}
+    loaded.gate_options = {key: _name_of(value) if callable(value) else value for key, value in given.items() if value}
+    return loaded
 
 
 def load_legacy(implementation: Any, options: Options) -> Implementation:
-    return load_implementation(implementation, replace(options, options={}), legacy=True)
+    plain = replace(options, options={}, checkpoint=None, ranks=None, accumulate=None)
+    return load_implementation(implementation, plain, legacy=True)
 
 
-def _framework(target: Any, name: str) -> str | None:
+def _framework(target: Any, name: str, options: Options) -> str | None:
     """Told without importing any framework."""
     inner = target.func if isinstance(target, functools.partial) else target
     if isinstance(inner, type):
@@ -85,22 +102,34 @@ def _framework(target: Any, name: str) -> str | None:
         return next((_BASE_CLASSES[base] for base in bases if base in _BASE_CLASSES), None)
     # A function that takes no parameters list can only be an optax-style factory.
     first = next(iter(signature_of(target, name).parameters.values()), None)
-    takes_no_list = first and (first.name in ("learning_rate", "lr") or first.kind >= first.KEYWORD_ONLY)
-    return "optax" if takes_no_list else None
+    if first and (first.name in ("learning_rate", "lr") or first.kind >= first.KEYWORD_ONLY):
+        return "optax"
+    only_for_torch = options.checkpoint or options.ranks or options.device not in (None, "cpu")
+    return "torch" if (first and first.name == "model") or only_for_torch else None
 
 
-def _wrap(target: Any, name: str, options: Options, legacy: bool) -> Implementation:
-    framework = _framework(target, name)
-    if framework not in ("torch", "optax") and not legacy:
-        _refuse_device(name, options)
-    if framework:
-        load = importlib.import_module(f"adam_conformance.adapters.{framework}_optimizer").load
-        implementation: Implementation = load(target, name, options)
-    else:
-        implementation = _load_adapter(target, name, options, legacy)
+def _load(framework: str, target: Any, name: str, options: Options) -> Implementation:
+    loaded: Implementation = importlib.import_module(f"{__package__}.{framework}_optimizer").load(target, name, options)
+    return loaded
+
+
+def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: object) -> Implementation:
+    framework = _framework(target, name, options)
+    if not legacy:
+        _refuse_options(name, framework, options)
+    implementation = (
+        _load(framework, target, name, options) if framework else _load_adapter(target, name, options, legacy)
+    )
+    if not (framework or isinstance(getattr(target, "func", target), type)):
+        implementation.build = _Factory(implementation, functools.partial(_load, "torch", target, name, options))
+        implementation.inapplicable -= {Ability.SAVE_IN_MEMORY}
+    if options.ranks:
+        from adam_conformance.adapters.ranks.adapter import over_ranks
+
+        implementation = over_ranks(implementation, as_given, options)
     package = sys.modules.get(getattr(target, "__module__", "").partition(".")[0])
     if isinstance(version := getattr(package, "__version__", None), str) and package:
-        implementation.versions = {package.__name__: str(version)} | implementation.versions
+        implementation.versions.setdefault(package.__name__, str(version))
     dtypes = getattr(target, "dtypes", None)
     return replace(
         implementation,
@@ -110,9 +139,43 @@ def _wrap(target: Any, name: str, options: Options, legacy: bool) -> Implementat
     )
 
 
-def _refuse_device(name: str, options: Options) -> None:
-    if options.device not in (None, "cpu"):
+def _refuse_options(name: str, framework: str | None, options: Options) -> None:
+    if options.device not in (None, "cpu") and framework not in ("torch", "optax"):
         raise InputError(f"--adam-device moves torch and JAX optimizers only, and {name} is neither")
+    for option in ("checkpoint", "ranks"):
+        if getattr(options, option) is not None and framework != "torch":
+            raise InputError(f"--adam-{option} is for torch optimizers only, and {name} is none")
+
+
+class _Factory:
+    """A function that builds an adapter or a torch optimizer. What it first returns tells which."""
+
+    def __init__(self, as_adapter: Implementation, as_torch: Callable[[], Implementation]) -> None:
+        self._as_adapter, self._as_torch, self._versions = as_adapter.build, as_torch, as_adapter.versions
+        self._build: Build | None = None
+
+    def __call__(self, params: list[Array], **settings: Any) -> Any:
+        if self._build is None:
+            self._build = self._find(params, settings)
+        return self._build(params, **settings)
+
+    def _find(self, params: list[Array], settings: dict[str, Any]) -> Build:
+        refusal = None
+        try:
+            made = self._as_adapter([array.copy() for array in params], **settings)
+            if "torch" not in sys.modules or (_step_takes(type(made), 2) and not hasattr(made, "param_groups")):
+                return self._as_adapter
+        except Exception as error:  # as torch refuses NumPy arrays
+            if "torch" not in sys.modules:
+                raise
+            refusal = error
+        loaded = self._as_torch()
+        try:
+            loaded.build([array.copy() for array in params], **settings)
+        except BrokenAdapter as broken:  # it returns no optimizer, so it is meant to return an adapter
+            raise (refusal or broken) from None
+        self._versions.update(loaded.versions)
+        return loaded.build
 
 
 def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Implementation:

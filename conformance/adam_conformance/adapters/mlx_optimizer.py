@@ -9,8 +9,9 @@ import mlx.core as mx
 import numpy as np
 from mlx.utils import tree_map
 
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.runner.options import Options
 from adam_oracle.formats import BFLOAT16
 from adam_oracle.numbers import Array
@@ -20,6 +21,7 @@ def load(target: Any, name: str, options: Options) -> Implementation:
     arguments = Arguments(target, name, options, positional=0, usual=USUAL | {"lr": ("learning_rate",)})
     build = functools.partial(MlxAdapter, target, arguments)
     loaded = Implementation(name, build, defaults=arguments.defaults, versions={"mlx": version("mlx")})
+    loaded.inapplicable = TORCH_ALONE | {Ability.COMPLEX_PARAMS, Ability.EMPTY_GROUPS, Ability.SET_BETAS}
     return (
         loaded if mx.default_device() == mx.cpu else replace(loaded, default_dtypes=("float32",))
     )  # no float64 on GPUs
@@ -41,7 +43,7 @@ def _tree(arrays: list[Array]) -> dict[str, Any]:
 
 
 class MlxAdapter:
-    copies_arrays = pairs_arguments = True
+    copies_arrays = pairs_arguments = mixed_dtypes = True
 
     def __init__(self, target: Any, arguments: Arguments, params: list[Array], **settings: Any) -> None:
         tree = _tree(params)

@@ -23,9 +23,14 @@ class Slot:
         return Slot(self.lr, self.betas, self.eps, self.weight_decay, self.m.copy(), self.v.copy(), self.t)
 
 
+def _as_reals(array: Array) -> Array:
+    return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
+
+
 class NumpyAdamW:
     absent_gradients = True
     saves_settings = True
+    mixed_dtypes = empty_groups = array_settings = complex_params = True
 
     def __init__(
         self,
@@ -44,7 +49,8 @@ class NumpyAdamW:
     ) -> None:
         if not (lr >= 0 and eps >= 0 and weight_decay >= 0 and all(0 <= beta < 1 for beta in betas)):
             raise ValueError(f"out of range: {lr=}, {betas=}, {eps=}, {weight_decay=}")
-        for p in params:
+        lr, betas = float(lr), (float(betas[0]), float(betas[1]))
+        for p in map(_as_reals, params):
             dtype = np.promote_types(p.dtype, np.float32)  # 16 bits are too few for v
             self.slots.append(Slot(lr, betas, eps, weight_decay, np.zeros(p.shape, dtype), np.zeros(p.shape, dtype)))
 
@@ -52,7 +58,16 @@ class NumpyAdamW:
         triples = zip(self.slots, grads, params, strict=True)
         return [p if g is None else self._step_tensor(slot, g, p) for slot, g, p in triples]
 
+    def scaled_step(
+        self, grads: list[Array | None], params: list[Array], scale: float, unscale_first: bool
+    ) -> list[Array]:
+        if not all(g is None or np.isfinite(g).all() for g in grads):
+            return params
+        return self.step([g if g is None else g / g.dtype.type(scale) for g in grads], params)
+
     def _step_tensor(self, slot: Slot, grad: Array, param: Array) -> Array:
+        if param.dtype.kind == "c":
+            return self._step_tensor(slot, _as_reals(grad), _as_reals(param)).view(param.dtype)[..., 0]
         beta1, beta2 = slot.betas
         g, theta = np.asarray(grad, slot.m.dtype), np.asarray(param, slot.m.dtype)
         slot.t += 1
@@ -62,10 +77,15 @@ class NumpyAdamW:
         slot.v += (1 - beta2) * g * g
         root = (1 - beta2**slot.t) ** 0.5  # folded into α and ε, since v̂ itself would overflow sooner
         update = slot.m / (np.sqrt(slot.v) + slot.eps * root) * (slot.lr * root / (1 - beta1**slot.t))
-        return np.asarray(self._decayed(slot, theta) - update, param.dtype)
+        return np.asarray(theta - self._with_decay(slot, update, theta), param.dtype)
 
-    def _decayed(self, slot: Slot, theta: Array) -> Array:
-        return theta * (1 - slot.lr * slot.weight_decay) if slot.weight_decay else theta
+    def _with_decay(self, slot: Slot, update: Array, theta: Array) -> Array:
+        """Added to the update first, so that decay far below θ's last digit still counts on average."""
+        return update + theta * (slot.lr * slot.weight_decay) if slot.weight_decay else update
+
+    def set_betas(self, betas: tuple[float, float]) -> None:
+        for slot in self.slots:
+            slot.betas = betas
 
     def set_lr(self, lr: float) -> None:
         for slot in self.slots:
@@ -88,5 +108,5 @@ class NumpyAdamW:
 class NumpyAdam(NumpyAdamW):
     """The plain-Adam twin: no decay term at all."""
 
-    def _decayed(self, slot: Slot, theta: Array) -> Array:
-        return theta
+    def _with_decay(self, slot: Slot, update: Array, theta: Array) -> Array:
+        return update

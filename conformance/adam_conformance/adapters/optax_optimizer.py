@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from adam_conformance.adapters.arguments import USUAL, Arguments
-from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.runner.options import Options
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
@@ -38,6 +38,7 @@ def load(target: Any, name: str, options: Options) -> Implementation:
         defaults=arguments.defaults,
         versions={"optax": optax.__version__, "jax": jax.__version__},
         compiles_per_shape=True,
+        inapplicable=TORCH_ALONE,
         # Metal has no float64, and a TPU's is a pair of float32.
         default_dtypes=("float32",) if device.platform.lower() in ("tpu", "metal") else ("float32", "float64"),
         notes=[f"It ran {mode}, on {device.platform}."],
@@ -88,7 +89,7 @@ class _Program:
 
 
 class OptaxAdapter:
-    copies_arrays = pairs_arguments = True
+    copies_arrays = pairs_arguments = mixed_dtypes = empty_groups = complex_params = True
 
     def __init__(self, program: _Program, params: list[Array], **settings: Any) -> None:
         self.program = program
@@ -101,7 +102,7 @@ class OptaxAdapter:
     @contextmanager
     def _mode(self) -> Iterator[None]:
         # With x64 on, optax computes parts of a float32 step in float64, which users do not get.
-        with jax.enable_x64(self.params[0].dtype == np.float64), jax.default_device(self.program.device):
+        with jax.enable_x64(self._needs_x64), jax.default_device(self.program.device):
             yield
 
     def _fresh_state(self) -> Any:
@@ -124,6 +125,7 @@ class OptaxAdapter:
         if "state" in vars(self):
             self._earlier_leaves = jax.tree.leaves(vars(self).pop("state"))
         self.params += params
+        self._needs_x64 = any(array.dtype in (np.float64, np.complex128) for array in self.params)
         self.labels += (len(self.groups),) * len(params)
         self.groups += (settings,)
 
@@ -144,9 +146,15 @@ class OptaxAdapter:
         return functools.reduce(lambda params, _: self.step(grads, params), range(count), params)
 
     def set_lr(self, lr: float) -> None:
-        """Rebuild with the new α. Whatever of the state depends on α, as under inject_hyperparams, follows."""
+        self._rebuild(lr=lr)
+
+    def set_betas(self, betas: tuple[float, float]) -> None:
+        self._rebuild(betas=betas)
+
+    def _rebuild(self, **changes: object) -> None:
+        """Whatever of the state depends on the settings, as under inject_hyperparams, follows."""
         state, before = self.state, self._fresh_state()
-        self.groups = tuple(group | {"lr": lr} for group in self.groups)
+        self.groups = tuple(group | changes for group in self.groups)
         self.state = jax.tree.map(
             lambda old, new, kept: kept if np.array_equal(old, new) else new, before, self._fresh_state(), state
         )

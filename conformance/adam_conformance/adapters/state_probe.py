@@ -6,7 +6,7 @@ parameter, or with one scalar. `assign_slot(name, arrays)` writes one back.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,16 @@ _LIKENESS = 0.05
 
 
 # For each of m, v and t, the names of the slots that hold it. A wrapper may count steps a second time.
+# Under accumulation, a counter may count the calls instead.
 Roles = dict[str, list[str]]
+
+
+class Holdings(NamedTuple):
+    """What an optimizer holds at one moment."""
+
+    groups: list[dict[str, str]]  # each one's settings, as they print
+    state: dict[str, dict[int, Array]]  # by name and position
+    shared: list[str]  # the names under which several tensors have the very same object
 
 
 def _reshaped(arrays: list[Array], shapes: list[tuple[int, ...]]) -> list[Array]:
@@ -42,8 +51,9 @@ def _reshaped(arrays: list[Array], shapes: list[tuple[int, ...]]) -> list[Array]
 
 
 class _ReadableState:
-    def __init__(self, adapter: Any, roles: Roles, params: list[Array]) -> None:
+    def __init__(self, adapter: Any, roles: Roles, calls: int, params: list[Array]) -> None:
         self._adapter, self._roles = adapter, roles
+        self._ticks = dict.fromkeys(roles["t"], 1) | dict.fromkeys(roles["calls"], calls)  # of each counter, in a step
         self._shapes = [array.shape for array in params]
 
     def __getattr__(self, name: str) -> Any:
@@ -55,19 +65,28 @@ class _ReadableState:
 
     def get_state(self) -> State:
         slots = self._adapter.state_slots()
-        counters, m, v = (slots[self._roles[role][0]] for role in "tmv")
-        return State(t=counters[0], m=_reshaped(m, self._shapes), v=_reshaped(v, self._shapes))
+        (counter, ticks), m, v = next(iter(self._ticks.items())), slots[self._roles["m"][0]], slots[self._roles["v"][0]]
+        return State(
+            t=slots[counter][0] // ticks if ticks > 1 else slots[counter][0],
+            m=_reshaped(m, self._shapes),
+            v=_reshaped(v, self._shapes),
+        )
+
+    def holdings(self) -> Holdings:
+        groups, state, shared = self._adapter.holdings()
+        role = {name: role for role, names in self._roles.items() for name in names}
+        return Holdings(groups, {role.get(n, n): each for n, each in state.items()}, [role.get(n, n) for n in shared])
 
     def set_state(self, state: State) -> None:
         slots = self._adapter.state_slots()
-        for name in self._roles["t"]:
-            self._adapter.assign_slot(name, [np.full(counter.shape, state["t"], np.int64) for counter in slots[name]])
+        for name, ticks in self._ticks.items():
+            self._adapter.assign_slot(name, [np.full(each.shape, state["t"] * ticks, np.int64) for each in slots[name]])
         for name, moment in ((self._roles["m"][0], state["m"]), (self._roles["v"][0], state["v"])):
             self._adapter.assign_slot(name, _reshaped(moment, [array.shape for array in slots[name]]))
 
 
 def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
-    driver = Driver(build, _SETTINGS, [np.zeros(width, precision.params.dtype)])
+    driver = Driver(build, _SETTINGS._asdict(), [np.zeros(width, precision.params.dtype)])
     for gradient in _HISTORY:
         _step(driver, precision, gradient)
     return driver
@@ -75,7 +94,7 @@ def _warmed_up(build: Build, precision: Precision, width: int) -> Driver:
 
 def _step(driver: Driver, precision: Precision, gradient: float) -> Array:
     (shape,) = driver.shapes
-    return driver.step([np.full(shape, gradient, precision.grads.dtype)], [np.zeros(shape, driver.dtype)])[0]
+    return driver.step([np.full(shape, gradient, precision.grads.dtype)], [np.zeros(shape, driver.dtypes[0])])[0]
 
 
 def find_roles(
@@ -94,8 +113,9 @@ def find_roles(
         "m": holding(width, last.value("m") / (k.first.correction if corrected else 1)),
         "v": holding(width, last.value("v") / (k.second.correction if corrected else 1)),
         "t": holding(1, len(steps)),
+        "calls": holding(1, len(steps) * precision.accumulate) if precision.accumulate > 1 else [],
     }
-    return found if all(found.values()) else None
+    return found if found["m"] and found["v"] and (found["t"] or found["calls"]) else None
 
 
 def with_probed_state(
@@ -107,12 +127,12 @@ def with_probed_state(
         return build, set(), "Its state is not plain m, v and t, so it was treated as a black box."
 
     def build_with_state(params: list[Array], **settings: Any) -> Any:
-        return _ReadableState(build(params, **settings), roles, params)
+        return _ReadableState(build(params, **settings), roles, precision.accumulate, params)
 
     def transplants() -> bool:
         donor = _warmed_up(build_with_state, precision, width)
         state = donor.state()
-        host = Driver(build_with_state, _SETTINGS, [np.zeros(width, precision.params.dtype)])
+        host = Driver(build_with_state, _SETTINGS._asdict(), [np.zeros(width, precision.params.dtype)])
         host.call(Ability.SET_STATE, State(t=state["t"], m=[state["m"][0].copy()], v=[state["v"][0].copy()]))
         # Large, so that a running maximum, which is not carried over, is overtaken.
         given, grown = (_step(driver, precision, 4.0).astype(np.float64) for driver in (host, donor))

@@ -10,7 +10,7 @@ from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.arguments import NO_DECAY_ADVICE
 from adam_conformance.adapters.boundaries import Boundary, avoiding, find_refused
 from adam_conformance.adapters.driver import Driver
-from adam_conformance.adapters.implementation import Build, Implementation
+from adam_conformance.adapters.implementation import OURS_ALONE, Build, Implementation
 from adam_conformance.adapters.state_probe import with_probed_state
 from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Hang, NotChecked
 from adam_conformance.runner.results import Finding
@@ -28,7 +28,10 @@ _WARM_UP = "learning-rate/warm-up"
 
 # A check needs an ability to be there, and a trait not to be.
 Need = Ability | Trait
-_FLAGS = (Ability.SAVES_SETTINGS, Ability.ABSENT_GRADIENTS, *Trait)
+_METHODS = {
+    Ability.SET_LR, Ability.GET_STATE, Ability.SET_STATE, Ability.SAVE, Ability.LOAD, Ability.ADD_GROUP,
+    Ability.SET_BETAS, Ability.SCALED_STEP, Ability.SAVE_IN_MEMORY, Ability.BEGIN_UPDATE, Ability.SHARDS,
+}  # fmt: skip
 _UNMET: dict[Need, str] = {
     Ability.SET_LR: "it offers no way to change α (set_lr)",
     Ability.GET_STATE: "it offers no access to m, v and t (get_state)",
@@ -38,6 +41,18 @@ _UNMET: dict[Need, str] = {
     Ability.ADD_GROUP: "it offers no parameter groups (add_group)",
     Ability.SAVES_SETTINGS: "it offers no settings in its checkpoints (saves_settings)",
     Ability.ABSENT_GRADIENTS: "it offers no absent gradients (absent_gradients)",
+    Ability.SET_BETAS: "it offers no way to change β (set_betas)",
+    Ability.SCALED_STEP: "it offers no loss scaling (scaled_step)",
+    Ability.MIXED_DTYPES: "it offers no lists of several dtypes (mixed_dtypes)",
+    Ability.EMPTY_GROUPS: "it offers no empty groups (empty_groups)",
+    Ability.DEFAULT_DTYPE: "it offers no global default dtype (takes_default_dtype)",
+    Ability.ARRAY_SETTINGS: "it offers no settings as arrays (array_settings)",
+    Ability.COMPLEX_PARAMS: "it offers no complex parameters (complex_params)",
+    Ability.STARTS_EMPTY: "its first group cannot be empty",
+    Ability.SCHEDULER: "no torch scheduler takes it",
+    Ability.SAVE_IN_MEMORY: "it has no state_dict",
+    Ability.BEGIN_UPDATE: "it does not accumulate gradients",
+    Ability.SHARDS: "it is not sharded",
     Trait.OWNS_PARAMS: "the optimizer owns its parameters",
     Trait.COPIES_ARRAYS: "the arrays are copied on their way to the implementation",
     Trait.IGNORES_SHAPES: "the implementation is given sizes, not shapes",
@@ -63,6 +78,7 @@ class Subject:
         self.connected = False
         self.refused: dict[Boundary, str] = {}  # by the constructor, each with its refusal
         self._refused_later: list[Boundary] = []  # as a new α too
+        self.precisions = {self.name: self.precision}  # of all the dtypes that the run tests
         self.trail = Trail()
         self.fatal: frozenset[str] = frozenset()  # the checks that have ended an earlier process
 
@@ -94,7 +110,7 @@ class Subject:
         """Find out what the adapter can do, if it works at all."""
         driver = self.smoke_test()
         shown = {name: getattr(driver.adapter, name, None) for name in (*Ability, *Trait)}
-        found = {name for name, value in shown.items() if (value is True if name in _FLAGS else callable(value))}
+        found = {name for name, value in shown.items() if (callable(value) if name in _METHODS else value is True)}
         if self.implementation.compiles_per_shape:
             found.add(Trait.COMPILES_PER_SHAPE)
         elif Trait.COMPILES_PER_SHAPE in found:
@@ -115,7 +131,7 @@ class Subject:
     def _refusal(self, settings: Settings, new_lr: float | None = None) -> str:
         params = [np.ones(WIDTH, self.precision.params.dtype)]
         try:
-            driver = Driver(self.build, self._with_fixed_eps(settings), params)
+            driver = Driver(self.build, self._with_fixed_eps(settings)._asdict(), params)
             if new_lr is not None:
                 driver.call(Ability.SET_LR, new_lr)
                 driver.step([np.ones(WIDTH, self.precision.grads.dtype)], params)
@@ -140,7 +156,9 @@ class Subject:
 
     def require(self, *needs: Need) -> None:
         if reason := self.unmet(*needs):
-            lacking = [need.value for need in needs if isinstance(need, Ability) and need not in self.features]
+            lacking = [
+                need.value for need in needs if isinstance(need, Ability) and need not in self.features | OURS_ALONE
+            ]
             raise NotChecked(reason, [] if self.unmet(*(n for n in needs if isinstance(n, Trait))) else lacking)
 
     def require_exact_bits(self) -> None:
@@ -174,4 +192,4 @@ class Subject:
         return case.free_running() if Trait.OWNS_PARAMS in self.features else case
 
     def start(self, settings: Settings, params: list[Array]) -> Driver:
-        return Driver(self.build, self.usable(settings), params)
+        return Driver(self.build, self.usable(settings)._asdict(), params)

@@ -1,9 +1,19 @@
 """The checks. Each module gives `checks(suite)`, and each check's id starts with the clause that it tests."""
 
-from adam_conformance.checks import advisories, compatibility, golden, hazards, long_runs, rounding, search, structure
+from adam_conformance.checks import (
+    advisories,
+    compatibility,
+    golden,
+    hazards,
+    long_runs,
+    rounding,
+    search,
+    structure,
+    training_advisories,
+)
 from adam_conformance.checks.suite import Check, Suite
 
-_MODULES = (golden, compatibility, long_runs, structure, rounding, search, advisories, hazards)
+_MODULES = (golden, compatibility, long_runs, structure, rounding, search, advisories, hazards, training_advisories)
 
 SMOKE_TEST = Check("interface/smoke-test", lambda suite, result: suite.subject.smoke_test())
 

@@ -39,6 +39,7 @@ _BESIDE: dict[Owner, Callable[[Case], Case]] = {
     Owner.SCHEDULE: lambda case: replace(case, steps=tuple(s._replace(lr=case.settings.lr) for s in case.steps)),
     Owner.CHANGED_PARAMS: Case.free_running,
     Owner.TAILS: lambda case: case,
+    Owner.UNEVEN_SHARDS: lambda case: case,
 }
 
 
@@ -66,7 +67,8 @@ def _pass_blame(suite: Suite, case: Case) -> None:
     """A case is not to blame if it is right without a condition that fails by itself."""
     for owner, take_away in _BESIDE.items():
         if owner in suite.survey.failures and owner.clause != case.clause:
-            tiling = in_turn(case.lanes, (PLAIN_SHAPE,)) if owner is Owner.TAILS else None
+            even = (PLAIN_SHAPE[0] * max(suite.subject.implementation.ranks, 1),)
+            tiling = in_turn(case.lanes, (even,)) if owner in (Owner.TAILS, Owner.UNEVEN_SHARDS) else None
             with suppress(Failure):
                 verify(suite.subject, suite.solve(take_away(case)), tiling=tiling)
                 raise Blocked(owner)

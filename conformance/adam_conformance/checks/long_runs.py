@@ -1,15 +1,18 @@
 """Runs long enough to expose a narrow counter, a count of calls, or a correction that is tabulated or cut off."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from adam_conformance.adapter import Ability, Trait
-from adam_conformance.adapters.subject import WIDTH
+from adam_conformance.adapters.subject import WIDTH, Subject
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, verify
-from adam_conformance.judge import Failure
-from adam_conformance.runner.results import Result
+from adam_conformance.judge import Blocked, Failure
+from adam_conformance.runner.results import Finding, Result
+from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.survey import applies
 from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import DYADIC, STEADY, slow_betas
 from adam_oracle.numbers import Array
@@ -20,6 +23,7 @@ STEADY_STEPS = 2100
 _NEAR = (127, 159, 255)
 _MIDDLE = (511, 999, 2047, 4095, 4103)
 _FAR = (8191, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
+_PAST_BFLOAT16 = 400
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.
 _WAKING = np.array([0.75, -48.0])
@@ -29,6 +33,28 @@ MOST_WINDOWS = (WIDTH - 1) // len(_WAKING)
 def checks(suite: Suite) -> Iterator[Check]:
     yield Check(STEADY.id, _steady)
     yield Check("step-count/long-run", _long_run)
+    if applies(Owner.DEFAULT_DTYPE, suite.subject):
+        yield Check(Owner.DEFAULT_DTYPE.value, _counts_under_bfloat16)
+
+
+def _counts_under_bfloat16(suite: Suite, result: Result) -> None:
+    """A counter that takes the default dtype stops at 256."""
+    suite.survey.require_met(Owner.DEFAULT_DTYPE)
+    suite.survey.pass_blame(Owner.DEFAULT_DTYPE, Owner.DEFAULT_DTYPE)
+    subject = suite.subject.built_by(partial(suite.subject.build, default_dtype="bfloat16"))
+    try:
+        wake_up(suite, (_PAST_BFLOAT16,), 4, result, subject)
+    except Failure as failure:
+        try:
+            wake_up(suite, (_PAST_BFLOAT16,), 4)
+        except Failure:
+            raise Blocked("step-count") from None
+        summary = (
+            f"θ is wrong at step {_PAST_BFLOAT16} when the global default dtype is bfloat16, and right without that"
+        )
+        raise failure.caused_by(
+            Finding("default-dtype", summary, "In bfloat16 a counter stops at 256: give t a dtype.")
+        ) from None
 
 
 def _steady(suite: Suite, result: Result) -> None:
@@ -50,13 +76,15 @@ def _long_run(suite: Suite, result: Result) -> None:
         wake_up(suite, starts, 4, result)
 
 
-def wake_up(suite: Suite, starts: Sequence[int], length: int, result: Result | None = None) -> None:
+def wake_up(
+    suite: Suite, starts: Sequence[int], length: int, result: Result | None = None, subject: Subject | None = None
+) -> None:
     """One run, in which a pair of elements gets its first gradients at each of `starts`.
 
     Until then its m and v are exactly zero, so the oracle skips those steps, and no error has built up
     to hide a wrong correction. The last element always has a gradient, so that no step can be skipped.
     """
-    subject, pair = suite.subject, len(_WAKING)
+    subject, pair = subject or suite.subject, len(_WAKING)
     settings = DYADIC._replace(betas=slow_betas(starts[-1], subject.precision), eps=2.0**-4)
     window = (Inputs(settings.lr, _WAKING, np.zeros(pair)),) * length
 

@@ -5,9 +5,11 @@ from functools import partial
 
 from adam_conformance.adapter import Trait
 from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.judge import NotChecked
 from adam_conformance.runner.results import Result
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import Shape
+from adam_conformance.scenarios.survey import applies
 from adam_conformance.scenarios.sweeps import around, of_shapes
 from adam_oracle.catalogue import STEADY
 
@@ -26,7 +28,7 @@ def checks(suite: Suite) -> Iterator[Check]:
     for owner in Owner:
         if owner is Owner.MILLION and not subject.samples_shapes:
             yield Check(owner.value, partial(_lists, _MILLION))
-        elif owner.is_planned(subject.samples_shapes):
+        elif owner.is_planned(subject.samples_shapes) and applies(owner, subject):
             yield Check(owner.value, partial(_report, owner))
     if subject.samples_shapes:
         yield Check("shapes/hundred-tensors", partial(_lists, [[(3,)] * 100]))
@@ -38,6 +40,10 @@ def checks(suite: Suite) -> Iterator[Check]:
 def _report(owner: Owner, suite: Suite, result: Result) -> None:
     if owner is Owner.REPEATABLE and owner not in suite.survey.failures:
         suite.subject.require_exact_bits()
+    if owner is Owner.MIXED_DTYPES and len(suite.subject.precisions) == 1:
+        raise NotChecked("the run tests only one dtype")
+    if owner is Owner.COMPLEX and suite.subject.precision.params.dtype.itemsize == 2:
+        raise NotChecked("there are no complex numbers of 16-bit parts")
     if owner not in (*suite.cases, STEADY.id):
         suite.survey.require_met(owner)
     suite.survey.report(owner, result)

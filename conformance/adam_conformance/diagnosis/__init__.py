@@ -32,6 +32,8 @@ def describe(suite: Suite, failures: list[Failure], result: Result) -> None:
     result.reproducer = reproducer(suite.subject, failures[0]) if result.status == Status.FAILED else ""
     cause = next(filter(None, (failure.evidence.cause for failure in failures)), None)
     result.message, result.evidence = str(failures[0]), replace(failures[0].evidence, cause=cause)
+    if cause and result.status == Status.ADVISORY:  # the summary shows only its first line
+        result.message = f"{cause.summary}\n{result.message}"
 
 
 def diagnose(

@@ -59,8 +59,8 @@ class _Transcribed:
         def call(*args: object, **keywords: object) -> object:
             if name == "load":
                 self._lines.append(f"{self._name}.load(saved)")
-            elif name != "get_state":
-                kept = {"step": "params = ", "save": "saved = "}.get(name, "")
+            elif name not in ("get_state", "replicas_differ"):
+                kept = {"step": "params = ", "scaled_step": "params = ", "save": "saved = "}.get(name, "")
                 self._write(f"{kept}{self._name}.{name}", list(args), keywords)
             return method(*args, **keywords)
 
@@ -94,8 +94,9 @@ def reproducer(subject: Subject, failure: Failure) -> str:
                 exec(script, {"np": np, "build": implementation.build})
             except AssertionError:
                 failure.evidence.one_element = mismatch.wrong.size == 1
+                gate = [repr(implementation.gate_options)] * bool(implementation.gate_options)
                 target = ", ".join(
-                    [repr(implementation.name), *(f"{k}={v!r}" for k, v in implementation.options.items())]
+                    [repr(implementation.name), *gate, *(f"{k}={v!r}" for k, v in implementation.options.items())]
                 )
                 modules = "adam_conformance, ml_dtypes" if "'bfloat16'" in script else "adam_conformance"
                 return f"import {modules}, numpy as np\nbuild = adam_conformance.load_adapter({target})\n{script}"

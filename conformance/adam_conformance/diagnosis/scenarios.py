@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from adam_conformance.adapters.subject import Subject
-from adam_conformance.diagnosis import mechanisms, positions
+from adam_conformance.diagnosis import checkpoints, mechanisms, positions
 from adam_conformance.diagnosis.suspects import OWN_PARAMS_ADVICE
 from adam_conformance.judge import NARROWLY, SYMBOLS, Mismatch
 from adam_conformance.runner.results import Finding
@@ -33,6 +33,19 @@ _ADVICE = {
     Owner.LIVE_OPTIMIZERS: ("leak-between-optimizers", "Look for static or class-level data."),
     Owner.GROUPS: ("groups", "Read each setting, and t, from the tensor's own group."),
     Owner.BESIDE_ABSENT: ("absent-gradients", "Look state up by tensor, not by position."),
+    Owner.NO_GRADIENT_YET: ("resume", "Some tensors have no state yet, or another t: keep each one's own, by tensor."),
+    Owner.EARLY_SAVE: ("resume", "Create no state by taking a step, and let a load remove the state that it lacks."),
+    Owner.BETWEEN_CALLS: ("resume", "Save the gradients so far, and the count of calls."),
+    Owner.EMPTY_GROUP: ("groups", "Skip a group that has no tensors, and go on with the next."),
+    Owner.MIXED_DTYPES: ("mixed-dtypes", "Take each dtype from its own tensor, and count a step once for the group."),
+    Owner.DEFAULT_DTYPE: ("default-dtype", "Give each tensor that you create its dtype."),
+    Owner.LOSS_SCALE: ("loss-scaling", "With _step_supports_amp_scaling, divide each gradient by grad_scale, once."),
+    Owner.UNSCALED_FIRST: ("loss-scaling", "grad_scale is None where the caller has unscaled already."),
+    Owner.OVERFLOW: ("loss-scaling", "Where found_inf is set, leave θ, m, v and t of every tensor as they are."),
+    **dict.fromkeys(
+        (Owner.UNEVEN_SHARDS, Owner.EMPTY_SHARDS, Owner.COLUMN_SHARDS, Owner.REPLICATED, Owner.OTHER_RANKS),
+        ("sharding", "Keep the state as DTensors with the parameter's placement, and take every step on every rank."),
+    ),
     Owner.GRADIENTS_REUSED: ("gradients-kept", "Copy what you keep."),
     **dict.fromkeys(
         (Owner.RESUME, Owner.RESUME_ELSEWHERE, Owner.ROLLBACK),
@@ -71,6 +84,7 @@ def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
         id, what, advice = own.id, own.summary, own.advice or advice
     elif failure.evidence.crash:
         id, advice = "crash", ""
+    details[:0] = checkpoints.find(interpreter.subject, scenario)
     if clauses or details or shrunk.owner is not Owner.PLAIN:
         when = f" when {_joined(clauses)}" if clauses else ""
         control = f"The same run is right without {'that' if len(clauses) == 1 else 'any one of these'}." * bool(

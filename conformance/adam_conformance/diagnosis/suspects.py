@@ -261,8 +261,21 @@ def relative_error(excess: float, precision: Precision) -> Iterator[Suspect]:
     )
 
 
+def _accumulation_faults(calls: int) -> Iterator[Suspect]:
+    advice = "Advance t and apply the decay once for each update, and use the mean of the gradients."
+    faults = {
+        "t counts the calls, not the updates": counting(lambda t: t * calls),
+        "t counts the calls, from the first of each update": counting(lambda t: (t - 1) * calls + 1),
+        "the decay follows the calls, not the updates": with_fields(lambda k: {"decay": 1 - (1 - k.decay) ** calls}),
+        "the gradients are summed, not averaged": with_gradients(lambda grads: grads * calls),
+        "the mean is divided by the number of calls again": with_gradients(lambda grads: grads / calls),
+    }
+    yield from (Suspect("accumulation", summary, advice, stepper) for summary, stepper in faults.items())
+
+
 def suspects(precision: Precision) -> Iterator[Suspect]:
     """The likelier and simpler first: of two that fit equally well, the first is named."""
+    yield from _accumulation_faults(precision.accumulate) if precision.accumulate > 1 else ()
     for family in (
         _counter_faults,
         _correction_faults,

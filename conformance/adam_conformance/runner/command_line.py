@@ -35,6 +35,8 @@ _PARSERS: dict[str, Callable[[Any], object]] = {
     "opt": _constructor_options,
     "fixed-eps": float,
     "seed": int,
+    "ranks": int,
+    "accumulate": int,
     "timeout": float,
     "waivers": absolute,
 }

@@ -8,10 +8,8 @@ from adam_conformance.checks import SMOKE_TEST
 from adam_conformance.runner.results import Evidence, Finding, Result, Status
 from adam_conformance.scenarios.model import scenario_lines
 from adam_conformance.scenarios.survey import scenarios_of
-from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, Death
+from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, MOST_DEATHS, Death
 
-# Each one costs a new start, so after this many the implementation is not run again.
-MOST_DEATHS = 2
 _ADVICE = "Run that check with -s to see what it prints, or with check() under a debugger."
 
 

@@ -42,6 +42,9 @@ KEYWORD_FLAGS = (
     Flag("seed", "N", "the seed of a deep search"),
     Flag("strict", None, "fail on SHOULD clauses too"),
     Flag("device", "NAME", "the accelerator for torch or JAX"),
+    Flag("checkpoint", "SPEC", "save and load through a class, module:Name, or through torch's helpers: distributed"),
+    Flag("ranks", "N", "run a torch optimizer on DTensors over N local processes"),
+    Flag("accumulate", "K", "K calls make one update, from the mean of their gradients"),
     Flag("waivers", "FILE", "a TOML file of known failures"),
     Flag(
         "timeout",

@@ -24,6 +24,7 @@ from adam_conformance.runner.options import Options
 from adam_conformance.runner.quiet import jax_traps, quietly
 from adam_conformance.runner.results import Report, Result, Status
 from adam_conformance.runner.waivers import apply_waivers, read_waivers
+from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shrinker import ShrunkFailure
 from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, Place, Trail, heartbeat
 from adam_oracle.clauses import SHOULD
@@ -84,6 +85,8 @@ class Gate:
             if self.legacy and not any(map(self.legacy.offers, dtypes)):
                 raise InputError(f"{self.legacy.name} has none of the dtypes to test, {', '.join(dtypes)}")
             self.suites = [Suite(self._subject(name, self.seed)) for name in dtypes]
+            for suite in self.suites:
+                suite.subject.precisions = {each.subject.name: each.subject.precision for each in self.suites}
         except BaseException:
             self.close()
             raise
@@ -109,6 +112,7 @@ class Gate:
     def _subject(self, dtype: str, seed: int | None) -> Subject:
         precision = Precision.uniform(format_named(dtype)).declared(self.implementation.precision)
         declared = precision.declared(self.options.precision)
+        declared = replace(declared, accumulate=self.options.accumulate) if self.options.accumulate else declared
         subject = Subject(self.implementation, declared, self.dialect, self.legacy, seed, self.options.fixed_eps)
         subject.trail, subject.fatal = self._trail, self._deaths.checks
         return subject
@@ -225,7 +229,7 @@ class Gate:
 
     def _problems(self, report: Report) -> Iterator[str]:
         if unmatched := [waiver for waiver in self.waivers if not any(map(waiver.matches, self.plan))]:
-            # One file serves every job, so a waiver may be meant for another dtype or depth.
+            # One file serves every job, so a waiver may be meant for another dtype, depth or number of ranks.
             possible = [f"{name}/{id}" for name in FORMATS for id in self._possible_checks(name)]
             for waiver in unmatched:
                 if not any(map(waiver.matches, possible)):
@@ -240,6 +244,7 @@ class Gate:
                 yield "none of the selected checks was conclusive"
 
     def _possible_checks(self, dtype: str) -> Iterator[str]:
+        yield from Owner
         for seed in (None, 0):
             yield from plan_checks(Suite(self._subject(dtype, seed)))
 

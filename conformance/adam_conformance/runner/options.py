@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # this module is loaded before the fork, and the oracle is he
     from adam_oracle.precision import Declaration
 
 _LONGEST_TIMEOUT = 86400
+_MOST = {"ranks": 16, "accumulate": 64}
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,17 @@ class Options:
     device: str | None = None
     waivers: str | PathLike[str] | None = None
     timeout: float | None = None
+    checkpoint: object = None
+    ranks: int | None = None
+    accumulate: int | None = None
     folder: Path = Path()  # where relative paths start
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout <= _LONGEST_TIMEOUT:
             raise InputError(f"the timeout must be between 0 and {_LONGEST_TIMEOUT} seconds, not {self.timeout}")
+        for name, most in _MOST.items():
+            if (count := getattr(self, name)) is not None and (type(count) is not int or not 1 <= count <= most):
+                raise InputError(f"{name} must be a whole number from 1 to {most}, not {count!r}")
 
     def path(self, name: str | PathLike[str]) -> Path:
         return self.folder / Path(name).expanduser()

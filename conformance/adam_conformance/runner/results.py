@@ -49,6 +49,7 @@ class Evidence:
 
     cause: Finding | None = None  # confirmed by the check itself
     crash: str = ""
+    refusal: bool = False  # the crash was raised on purpose
     broken: bool = False  # the adapter does not keep to the interface
     stale_waiver: str = ""  # where the waiver of a passing check stands
     worked_around: bool = False  # it passed only without the conditions of a related failure

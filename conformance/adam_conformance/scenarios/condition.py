@@ -49,7 +49,7 @@ class Tier(Enum):
 class Family(Enum):
     """Of a family's conditions in one scenario, the last implies those before it."""
 
-    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD, STEP = range(12)
+    DECAY, DEFAULTS, SCHEDULE, HUGE, NAN, THETA, SIZE, LIST, EMPTY, GROUPS, LOAD, STEP, SCALING, SHARDS = range(14)
 
 
 class Condition(NamedTuple):
@@ -130,6 +130,8 @@ def of_events(
     words: str, owner: Owner, action: Action, instead: Event | None = None, family: Family | None = None
 ) -> Condition:
     def undo(scenario: Scenario) -> list[Scenario]:
+        if not any(event.action is action for event in scenario.events):
+            return [scenario]
         events = (instead if event.action is action else event for event in scenario.events)
         return [scenario._replace(events=tuple(filter(None, events)))]
 

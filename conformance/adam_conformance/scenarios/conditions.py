@@ -37,6 +37,7 @@ from adam_conformance.scenarios.model import (
     unfold,
 )
 from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.training_conditions import TRAINING_CONDITIONS
 from adam_oracle.equations import Setting, Settings
 
 # Multi-tensor kernels launch this many tensors at a time.
@@ -272,7 +273,7 @@ def _groups() -> Iterator[Condition]:
     def ungrouped(scenario: Scenario) -> list[Scenario]:
         if len(scenario.groups) == 1:
             return [scenario]
-        each = dict.fromkeys(group.settings for group in scenario.groups)
+        each = dict.fromkeys(group.settings for group in scenario.groups if group.tensors)
         groups = ((Group(tuple(scenario.tensors), settings),) for settings in each)
         return [scenario.without(Action.ADD_GROUPS)._replace(groups=one) for one in groups]
 
@@ -363,7 +364,12 @@ def _time() -> Iterator[Condition]:
         early = Condition(f"{condition.words}, before the first step", condition.holds, tier=Tier.PAIRS)
         yield early.only_where(saved_early)
     yield Condition(
-        "the save comes before the first step", saved_early, Owner.RESUME, never_saved_early, checkpoints, shrinks=False
+        "the save comes before the first step",
+        saved_early,
+        Owner.EARLY_SAVE,
+        never_saved_early,
+        checkpoints,
+        shrinks=False,
     )
 
 
@@ -427,6 +433,7 @@ CONDITIONS = (
     *_groups(),
     *_time(),
     *_memory(),
+    *TRAINING_CONDITIONS,
 )
 
 

@@ -103,9 +103,15 @@ def _inputs(steps_taken: int, magnitude: int, precision: Precision) -> _Inputs:
 class Track:
     """All lanes after some steps. Each distinct sequence of settings is solved once."""
 
-    def __init__(self, dialect: Dialect, precision: Precision, magnitude: int = 0, t: int = 0) -> None:
-        """The state before the first step: zero, or for t > 0 one that the first gradients could have left."""
+    def __init__(
+        self, dialect: Dialect, precision: Precision, magnitude: int = 0, t: int = 0, multiplies: bool = False
+    ) -> None:
+        """The state before the first step: zero, or for t > 0 one that the first gradients could have left.
+
+        With `multiplies`, the corrections come from the running products of the betas.
+        """
         self.dialect, self.precision, self.magnitude, self.t, self.steps = dialect, precision, magnitude, t, 0
+        self.products = (1.0, 1.0) if multiplies else None
         self.inputs = _inputs(0, magnitude, precision)
         size = np.nan_to_num(FAST.array(self.inputs.grads), nan=0.5) * bool(t)
         self.stored = _rounded(size * 0.4, precision.m), _rounded(size * size * 0.3, precision.v)
@@ -129,7 +135,9 @@ class Step(Track):
         given, errors = FAST.array(self.inputs.params), before.errors
         params, self.origin = (np.where(SET_BY_CALLER, given, own) for own in (before.params, before.origin))
         carried = np.where(SET_BY_CALLER, 0.0, errors.params), np.where(SET_BY_CALLER, 0.0, errors.returned)
-        k = equations.coefficients(settings, self.t, self.dialect, FAST)
+        (beta1, beta2), products = settings.betas, before.products
+        self.products = products and (products[0] * beta1, products[1] * beta2)
+        k = equations.coefficients(settings, self.t, self.dialect, FAST, self.products)
         step = equations.step(k, before.state, FAST.array(self.inputs.grads), params, FAST)
         errors = errors._replace(params=carried[0], returned=carried[1])
         self.outcome = bounded(step, errors, self.origin, self.precision, FAST)

@@ -74,6 +74,22 @@ class When(StrEnum):
         return self is When.ALWAYS or (steps_taken < 2 if self is When.AT_FIRST else steps_taken > 0)
 
 
+class Sharding(StrEnum):
+    """How a tensor is spread, where there are ranks."""
+
+    ROWS = "rows"
+    COLUMNS = "columns"
+    REPLICATED = "replicated"
+
+
+class Scaling(StrEnum):
+    """Who divides the gradients by the loss scale."""
+
+    NONE = "none"
+    LEFT_TO_THE_STEP = "left to the step"
+    UNSCALED_FIRST = "unscaled first"
+
+
 class Tensor(NamedTuple):
     shape: Shape = PLAIN_SHAPE
     gradient: Gradient = Gradient.RISING
@@ -85,6 +101,14 @@ class Tensor(NamedTuple):
     memory: Memory = Memory.FRESH
     absent: tuple[int, ...] = ()  # its group's steps, from 0, at which it has no gradient
     lanes: tuple[int, ...] = ()  # for a reproducer: the oracle's elements that it repeats, in place of a mixture
+    dtype: str = ""  # where it is another than the subject's
+    sharding: Sharding = Sharding.ROWS
+
+    @property
+    def sharded_axis(self) -> int | None:
+        if self.sharding is Sharding.REPLICATED or not self.shape:
+            return None
+        return int(self.sharding is Sharding.COLUMNS and len(self.shape) > 1)
 
     @property
     def size(self) -> int:
@@ -107,14 +131,19 @@ class Action(StrEnum):
     RESUME = "resume"  # load the last checkpoint into a new optimizer
     RESUME_ELSEWHERE = "resume elsewhere"  # into one that was built with other settings
     ROLL_BACK = "roll back"  # into the optimizer that has gone further
+    RESHARD = "resume on another number of ranks"
+    SET_BETAS = "set β₁"  # and β₂, to its root
+    OVERFLOW = "overflow"  # a scaled step in which one gradient is not finite
+    INTERRUPT = "interrupt"  # the next update is saved and resumed after its first call
+    HAND_OVER = "hand over"  # a new optimizer takes the live state, and the old one goes on for some steps
 
 
-LOADS = frozenset({Action.RESUME, Action.RESUME_ELSEWHERE, Action.ROLL_BACK})
+LOADS = frozenset({Action.RESUME, Action.RESUME_ELSEWHERE, Action.ROLL_BACK, Action.RESHARD})
 
 
 class Event(NamedTuple):
     action: Action
-    value: float = 0.0  # α for SET_LR, and t for JUMP
+    value: float = 0.0  # α, β₁ or t; the tensor that overflows; the steps after a hand-over
 
 
 STEP, ADD_GROUPS, BYSTANDER = Event(Action.STEP), Event(Action.ADD_GROUPS), Event(Action.BYSTANDER)
@@ -126,6 +155,12 @@ class Scenario(NamedTuple):
     groups: tuple[Group, ...] = (Group((Tensor(),)),)
     events: tuple[Event, ...] = (STEP,) * 4
     magnitude: int = 0  # all gradients are multiplied by this power of two
+    scheduler: bool = False  # α is set through a real one
+    scaling: Scaling = Scaling.NONE
+    default_dtype: str = ""
+    array_settings: bool = False
+    is_complex: bool = False
+    ranks: int = 0
     # What is judged beside θ and the guard values.
     judges_state: bool = True
     judges_gradients: bool = True
@@ -137,13 +172,15 @@ class Scenario(NamedTuple):
         return [tensor for group in self.groups for tensor in group.tensors]
 
     def with_tensors(self, tensors: Iterable[Tensor | None]) -> "Scenario":
-        """Each tensor replaced, or left out for None. A group that has none left goes too."""
+        """Each tensor replaced, or left out for None. A group that loses its last one goes too."""
         replacements = iter(tensors)
         groups = [
             group._replace(tensors=tuple(filter(None, [next(replacements) for _ in group.tensors])))
             for group in self.groups
         ]
-        return self._replace(groups=tuple(group for group in groups if group.tensors))
+        return self._replace(
+            groups=tuple(new for new, old in zip(groups, self.groups, strict=True) if new.tensors or not old.tensors)
+        )
 
     def keeping(self, positions: Iterable[int]) -> "Scenario":
         kept = set(positions)
@@ -187,6 +224,10 @@ def unfold(scenario: Scenario) -> Iterator[tuple[Event, tuple[GroupState, ...]]]
                 g._replace(settings=g.settings._replace(lr=event.value), earlier_lrs=(*g.earlier_lrs, g.settings.lr))
                 for g in groups
             )
+        elif event.action is Action.SET_BETAS:
+            groups = tuple(
+                g._replace(settings=g.settings._replace(betas=(event.value, event.value**0.5))) for g in groups
+            )
         elif event.action is Action.JUMP:
             groups = tuple(group._replace(start=int(event.value)) for group in groups)
         elif event.action is Action.ADD_GROUPS:
@@ -200,7 +241,7 @@ def unfold(scenario: Scenario) -> Iterator[tuple[Event, tuple[GroupState, ...]]]
 
 def is_playable(scenario: Scenario) -> bool:
     """Whether the contract says what each event must do."""
-    if not scenario.groups or STEP not in scenario.events:
+    if not any(group.tensors for group in scenario.groups[: scenario.early_groups]) or STEP not in scenario.events:
         return False
     before: tuple[GroupState, ...] = ()
     saved = before
@@ -220,7 +261,7 @@ def is_playable(scenario: Scenario) -> bool:
 def scenario_lines(scenario: Scenario) -> list[str]:
     shapes = [str(tensor.shape) for tensor in scenario.tensors]
     events = (
-        f"{action} to {value:.10g}" if action in (Action.SET_LR, Action.JUMP) else action
+        f"{action} to {value:.10g}" if action in (Action.SET_LR, Action.SET_BETAS, Action.JUMP) else action
         for action, value in scenario.events
     )
     return [

@@ -60,6 +60,20 @@ class Owner(StrEnum):
     RESUME = "resume/same-settings"
     RESUME_ELSEWHERE = "resume/other-settings"
     ROLLBACK = "resume/rollback"
+    NO_GRADIENT_YET = "resume/tensors-without-gradients"
+    EARLY_SAVE = "resume/before-the-first-step"
+    BETWEEN_CALLS = "gradient-accumulation/resumed-between-calls"
+    EMPTY_GROUP = "groups/empty"
+    MIXED_DTYPES = "dtypes/mixed"
+    DEFAULT_DTYPE = "dtypes/global-default"
+    LOSS_SCALE = "loss-scaling/left-to-the-step"
+    UNSCALED_FIRST = "loss-scaling/unscaled-first"
+    OVERFLOW = "loss-scaling/overflow"
+    UNEVEN_SHARDS = "sharding/uneven"
+    EMPTY_SHARDS = "sharding/empty-shards"
+    COLUMN_SHARDS = "sharding/columns"
+    REPLICATED = "sharding/replicated"
+    OTHER_RANKS = "sharding/other-number-of-ranks"
     GRADIENTS_UNCHANGED = "read-only-gradients/unchanged"
     GRADIENTS_REUSED = "read-only-gradients/buffers-reused"
     SHARED_GRADIENT = "isolation/shared-gradient"
@@ -67,6 +81,10 @@ class Owner(StrEnum):
     PARAM_LAYOUT = "layouts/parameter"
     GRAD_LAYOUT = "layouts/gradient"
     BOTH_LAYOUTS = "layouts/parameter-and-gradient"
+    # Only recommended. They come last, so that no failure which needs them is blamed on another check.
+    CHANGED_BETAS = "changed-betas/mid-run"
+    ARRAY_SETTINGS = "tensor-settings/alpha-and-betas"
+    COMPLEX = "complex-parameters/on-the-axes"
 
     @property
     def rank(self) -> int:

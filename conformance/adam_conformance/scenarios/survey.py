@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import AbstractContextManager
 
 from adam_conformance.adapters.subject import WIDTH, Need, Subject
-from adam_conformance.judge import Blocked, Crash, Failure, Hang, difference
+from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios import covering
 from adam_conformance.scenarios.condition import without
@@ -15,6 +15,8 @@ from adam_conformance.scenarios.model import DECAY, Scenario, Tensor, is_playabl
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shrinker import ShrunkFailure, shrink
 from adam_conformance.scenarios.sweeps import TALL, Sweep, sweeps
+from adam_conformance.scenarios.training_conditions import REFUSABLE
+from adam_conformance.scenarios.training_sweeps import training_sweeps
 
 NOT_REPEATABLE = Finding(
     "not-repeatable",
@@ -22,14 +24,22 @@ NOT_REPEATABLE = Finding(
     "Look for state that outlives its optimizer, memory that is not initialised, or randomness.",
 )
 _MOST_SHRUNK = 20
-_NEEDS = {owner: [c.needs for c in CONDITIONS if c.owner is owner and c.needs] for owner in Owner}
+_OWN = {owner: [condition for condition in CONDITIONS if condition.owner is owner] for owner in Owner}
+_NEEDS = {owner: [condition.needs for condition in own if condition.needs] for owner, own in _OWN.items()}
 _WITH_TAIL = of_tensors(Tensor((WIDTH,)))
 
 
 def scenarios_of(subject: Subject) -> list[Sweep]:
     """All that the survey plays, each with the check that it is played for."""
     sets = [Covering.ONE_LIST if subject.samples_shapes else Covering.DEFAULT] + [Covering.DEEP] * subject.deep
-    return [*sweeps(subject.samples_shapes), *((Owner.PLAIN, s) for name in sets for s in covering.load(name))]
+    covered = ((Owner.PLAIN, scenario) for name in sets for scenario in covering.load(name))
+    return [*sweeps(subject.samples_shapes), *training_sweeps(subject), *covered]
+
+
+def applies(owner: Owner, subject: Subject) -> bool:
+    """Whether the implementation's kind and options leave any way to meet this check's conditions."""
+    inapplicable = subject.implementation.inapplicable
+    return not _NEEDS[owner] or any(inapplicable.isdisjoint(needs) for needs in _NEEDS[owner])
 
 
 class Survey:
@@ -38,6 +48,7 @@ class Survey:
     def __init__(self, subject: Subject) -> None:
         self.subject, self.interpreter = subject, Interpreter(subject)
         self.failures: dict[Owner, Failure] = {}
+        self._excused: dict[Owner, str] = {}  # why each is not checked, though its scenarios do not pass
         self._counts: dict[Owner, list[tuple[int, int]]] = defaultdict(list)
         self._left_out = [condition for condition in CONDITIONS if subject.unmet(*condition.needs)]
         self._exact = not subject.precision.stochastic
@@ -82,9 +93,13 @@ class Survey:
 
     def require_met(self, owner: Owner) -> None:
         """For a check that consists of its scenarios alone."""
+        if owner in self._excused and owner not in self.failures:
+            raise NotChecked(self._excused[owner])
         if self._counts[owner] or owner in self.failures:
             return
         self.subject.require(*self._unmet(owner))
+        if excuses := [reason for other, reason in self._excused.items() if other.clause == owner.clause]:
+            raise NotChecked(excuses[0])
         earlier = [failed for failed in self.failures if failed.rank < owner.rank]
         raise Blocked(self.stopped_by or max(earlier or self.failures, key=lambda failed: failed.rank))
 
@@ -119,8 +134,10 @@ class Survey:
 
     def _possible(self, scenario: Scenario) -> list[Scenario]:
         """Without what the adapter cannot do, and without what has been seen to fail."""
-        parts = without(scenario if self._exact else scenario._replace(judges_bits=False), self._left_out)
-        return [part for part in parts if is_playable(part)] if self._left_out else parts
+        whole = scenario._replace(
+            judges_bits=scenario.judges_bits and self._exact, ranks=self.subject.implementation.ranks
+        )
+        return [part for part in without(whole, self._left_out) if part is whole or is_playable(part)]
 
     def _examine(self, scenario: Scenario, owner: Owner) -> None:
         for part in [] if self.stopped_by else self._possible(scenario):
@@ -134,7 +151,7 @@ class Survey:
                     return
 
     def _count(self, owner: Owner, scenario: Scenario, playback: Playback) -> None:
-        own = [condition for condition in CONDITIONS if condition.owner is owner] if self._left_out else []
+        own = _OWN[owner]
         if owner in (Owner.PLAIN, Owner.SAMPLE) or not own or any(condition.is_in(scenario) for condition in own):
             self._counts[owner].append((playback.conclusive, playback.judged))
 
@@ -155,10 +172,19 @@ class Survey:
             )
             return False
         owner = shrunk.owner if shrunk.conditions else sweep
-        self.failures.setdefault(self._planned(owner), shrunk)
+        if excuse := self._excuse(owner, shrunk):
+            self._excused.setdefault(owner, excuse)
+        else:
+            self.failures.setdefault(self._planned(owner), shrunk)
         left_out = [c for c in CONDITIONS if c in self._left_out or c.owner is owner]
         is_new, self._left_out = len(left_out) > len(self._left_out), left_out
         return is_new
+
+    def _excuse(self, owner: Owner, shrunk: ShrunkFailure) -> str:
+        if owner in REFUSABLE and shrunk.evidence.refusal:
+            return f"it refuses this: {shrunk.evidence.crash}"
+        dtypes = {tensor.dtype for tensor in shrunk.scenario.tensors}
+        return f"a failure in {other} alone stands in the way" if len(dtypes) == 1 and (other := dtypes.pop()) else ""
 
     def _compare_runs(self) -> None:
         """If results come and go, no control means anything."""

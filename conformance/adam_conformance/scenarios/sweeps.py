@@ -36,7 +36,7 @@ from adam_oracle.equations import Setting, Settings
 Sweep = tuple[Owner, Scenario]
 # Large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.
 TALL: Shape = (1088, 4)
-_DECAYING = ORDINARY._replace(weight_decay=DECAY)
+DECAYING = ORDINARY._replace(weight_decay=DECAY)
 _MANY_DIGITS = Settings(1 / 3, (2 / 7, 5 / 9), 3 / 11, 2 / 3)
 _VIEWS: dict[Layout, list[Shape]] = {
     Layout.TRANSPOSED: [(75, 67), (6, 6)],  # larger than a tile and no multiple of one; and square
@@ -137,7 +137,7 @@ def _checkpoints(one: Scenario) -> Iterator[Sweep]:
 
 def _groups(samples_shapes: bool) -> Iterator[Sweep]:
     """Groups that differ from the first in one setting only, which batching by the others loses."""
-    twins = (_DECAYING, *(setting.put(_DECAYING, setting.of(OTHER)) for setting in Setting), _DECAYING)
+    twins = (DECAYING, *(setting.put(DECAYING, setting.of(OTHER)) for setting in Setting), DECAYING)
     twins = twins[:2] if samples_shapes else twins
     groups = tuple(Group((Tensor(),), settings, late=number == len(twins) - 1) for number, settings in enumerate(twins))
     yield (
@@ -151,7 +151,7 @@ def _dozens_of_steps(samples_shapes: bool) -> Sweep:
     kinds = (Gradient.RISING, Gradient.ZERO, Gradient.ZERO_AFTER_OTHERS)[: 1 if samples_shapes else None]
     group = Group(
         tuple(Tensor(gradient=kind, theta=Theta.CHANGED) for kind in kinds),
-        _DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1),
+        DECAYING._replace(betas=(0.1, 0.2), weight_decay=0.1),
     )
     events = (STEP, SAVE, *[STEP] * 24, ROLL_BACK, STEP)
     return Owner.LATER_STEPS, Scenario((group,), events)

@@ -19,6 +19,8 @@ _SLACK = 0.5
 # Places that are no check.
 LOADING, DIAGNOSIS = "loading", "diagnosis"
 PENDING = -1
+# Each one costs a new start, and perhaps the whole time limit. After this many the implementation is not run again.
+MOST_DEATHS = 2
 
 
 class Place(NamedTuple):

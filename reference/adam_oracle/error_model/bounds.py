@@ -10,7 +10,7 @@ import numpy as np
 
 from adam_oracle.equations import Average, Coefficients, Step
 from adam_oracle.error_model.margins import Margins, MomentMargins, Recurrence, margins, showing
-from adam_oracle.precision import Precision, widened
+from adam_oracle.precision import Precision, rounding, widened
 
 # Covers the float64 evaluation of the bound itself.
 SLACK = 1 + 2.0**-20
@@ -62,8 +62,13 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
         lost = (2 + k.l2) * coupled.underflow
         gradient_error = (errors.returned * (1 + margin.l2) + old_size * margin.l2) * k.l2 + lost
         gradient_error = gradient_error * (1 + coupled.unit) + gradient_size * coupled.unit
-        square_error = gradient_error * (2 * gradient_size + gradient_error)
         at_rest &= old_size == 0
+    if precision.accumulate > 1:
+        gradient_error = gradient_error + _mean_error(
+            gradient_size + old_size * k.l2 if k.l2 else gradient_size, precision
+        )
+    if k.l2 or precision.accumulate > 1:
+        square_error = gradient_error * (2 * gradient_size + gradient_error)
 
     old_m_size = np.abs(step.old_state.m)
     m = _moment(margin.first, errors.m, old_m_size, gradient_size, gradient_error)
@@ -97,6 +102,12 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     returned = _only_where(fits, returned)
     params_error = _only_where(fits, params_error) if precision.owns_params else returned
     return Errors(m, v, v_max_error, params_error, returned, at_rest)
+
+
+def _mean_error(size: Any, precision: Precision) -> Any:
+    """Of a mean of K terms of one sign, each at most twice the mean: summed, or as a running mean."""
+    adding, roundings = rounding(precision.params, precision.grads, precision.m), 4 * precision.accumulate + 1
+    return size * ((1 + adding.unit) ** roundings - 1) + roundings * adding.underflow
 
 
 def _scalars_fit(k: Coefficients, precision: Precision) -> bool:

@@ -2,9 +2,7 @@
 
 import os
 import selectors
-import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,13 +10,12 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from adam_conformance.adapters.programs.protocol import LONGEST_LINE, Violation
+from adam_conformance.supervision.process_group import ProcessGroup
 from adam_conformance.supervision.trail import ending
 
 T = TypeVar("T")
 _STDERR_TAIL = 2000
 _CHUNK = 1 << 20
-# Leads the child's process group, and kills the group when our end of its pipe closes: however we die.
-_WATCHDOG = "import os; os.read(0, 1); os.killpg(0, 9)"
 
 
 class Timeout(Violation):
@@ -31,15 +28,13 @@ class Child:
         self.stderr = b""
         self._received = bytearray()
         self._unsent: list[memoryview] = []
-        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-        watchdog = [sys.executable, "-IS", "-c", _WATCHDOG]
-        self._watchdog = subprocess.Popen(watchdog, stdin=pipe, stdout=nowhere, stderr=nowhere, process_group=0)
+        pipe, self._group = subprocess.PIPE, ProcessGroup()
         try:
             self._process = subprocess.Popen(
-                words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, cwd=folder, process_group=self._watchdog.pid
+                words, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, cwd=folder, process_group=self._group.id
             )
         except (OSError, ValueError):
-            self._watchdog.communicate()
+            self._group.kill()
             raise
         self._in, self._out, self._err = map(_unblocked, self._pipes)
         self._selector = selectors.DefaultSelector()
@@ -132,11 +127,9 @@ class Child:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(grace)
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._watchdog.pid, signal.SIGKILL)
+            self._group.kill()
             self._process.kill()  # in case it left the group
             self._process.wait()
-            self._watchdog.communicate()
             self._read_stderr()
             self._selector.close()
             for pipe in filter(None, self._pipes):

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adam_conformance.adapter import State
-from adam_conformance.adapters.implementation import Implementation
+from adam_conformance.adapter import Ability, State
+from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.adapters.programs import protocol
 from adam_conformance.adapters.programs.child import Child, Timeout
 from adam_conformance.judge import Crash, Hang
@@ -25,6 +25,12 @@ from adam_oracle.precision import Precision
 T = TypeVar("T")
 # Each one costs the whole time limit, so after this many the program is not started again.
 MOST_TIMEOUTS = 2
+_BEYOND_THE_PROTOCOL = TORCH_ALONE | {
+    Ability.SET_BETAS,
+    Ability.MIXED_DTYPES,
+    Ability.EMPTY_GROUPS,
+    Ability.COMPLEX_PARAMS,
+}
 
 
 def load_program(name: str, options: Options) -> Implementation:
@@ -46,7 +52,13 @@ def load_program(name: str, options: Options) -> Implementation:
         raise InputError(str(error)) from None
     build = functools.partial(ProgramAdapter, program, handshake)
     return Implementation(
-        name, build, dtypes=handshake.dtypes, precision=handshake.precision, keeps_time=True, close=program.close
+        name,
+        build,
+        dtypes=handshake.dtypes,
+        precision=handshake.precision,
+        keeps_time=True,
+        inapplicable=_BEYOND_THE_PROTOCOL,
+        close=program.close,
     )
 
 

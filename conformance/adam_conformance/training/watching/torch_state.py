@@ -7,7 +7,8 @@ import torch
 
 from adam_conformance.adapters.arguments import Arguments
 from adam_conformance.adapters.state_probe import find_roles
-from adam_conformance.adapters.torch_optimizer import ON_GROUP, TorchAdapter
+from adam_conformance.adapters.torch_adapter import ON_GROUP, Setup, TorchAdapter
+from adam_conformance.adapters.torch_wrappers import held_by, unwrapped
 from adam_conformance.judge import Failure
 from adam_conformance.runner.options import Options
 from adam_oracle.dialects import Dialect, has_maximum
@@ -15,8 +16,6 @@ from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
 from adam_oracle.formats import FLOAT32
 from adam_oracle.precision import Precision
-
-_MOST_WRAPPERS = 8
 
 
 class StateKeys(NamedTuple):
@@ -30,17 +29,9 @@ _TORCH_KEYS = {"m": "exp_avg", "v": "exp_avg_sq", "v_max": "max_exp_avg_sq"}
 
 
 def innermost(optimizer: object) -> torch.optim.Optimizer:
-    """Wrappers, such as accelerate's, Lightning's, ZeRO and Lookahead, hold the optimizer that does the arithmetic."""
-    for _ in range(_MOST_WRAPPERS):
-        held = getattr(optimizer, "__dict__", {}).values()
-        inner = {
-            id(value): value for value in held if isinstance(value, torch.optim.Optimizer) and value is not optimizer
-        }
-        if len(inner) > 1:
-            raise InputError(f"{type(optimizer).__name__} holds {len(inner)} optimizers; watch each of them")
-        if not inner:
-            break
-        (optimizer,) = inner.values()
+    optimizer = unwrapped(optimizer)
+    if len(inner := held_by(optimizer)) > 1:
+        raise InputError(f"{type(optimizer).__name__} holds {len(inner)} optimizers; watch each of them")
     if not isinstance(optimizer, torch.optim.Optimizer):
         kind = type(optimizer).__name__
         raise InputError(f"watch takes a torch optimizer, a wrapper around one, or an optax transformation, not {kind}")
@@ -54,7 +45,7 @@ def state_keys(optimizer: torch.optim.Optimizer, dialect: Dialect) -> StateKeys:
     kind = type(optimizer)
     devices = (param.device for group in optimizer.param_groups for param in group["params"] if not param.is_meta)
     device = next(devices, torch.device("cpu"))
-    build = partial(TorchAdapter, kind, Arguments(kind, kind.__name__, Options(), positional=1), device, False)
+    build = partial(TorchAdapter, Setup(kind, Arguments(kind, kind.__name__, Options(), positional=1), device))
     for corrected in (False, True):
         try:
             with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):

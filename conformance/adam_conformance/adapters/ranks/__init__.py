@@ -1,0 +1,1 @@
+"""`--adam-ranks`: a torch optimizer on DTensors, over several local processes."""

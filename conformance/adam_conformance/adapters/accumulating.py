@@ -7,7 +7,7 @@ import numpy as np
 
 from adam_conformance.adapter import Ability
 from adam_conformance.adapters.implementation import Build
-from adam_conformance.judge import Failure, difference
+from adam_conformance.judge import Failure, comparable, difference
 from adam_conformance.runner.results import Finding
 from adam_conformance.supervision.trail import heartbeat
 from adam_oracle.numbers import Array
@@ -19,8 +19,8 @@ _MOVES = Finding("moves-between-updates", "θ moves between updates", "Apply the
 
 @lru_cache(maxsize=512)
 def _weights(calls: int, turn: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """By element, one call's share of the gradient. They are 0, 1 or 2, so exact, and their mean is 1."""
-    pattern = np.array([2, 0] * (calls // 2) + [1] * (calls % 2), dtype)
+    """By element, one call's share of the gradient. Their mean is 1, and none is 0, which ε = 0 could not take."""
+    pattern = np.array([1.5, 0.5] * (calls // 2) + [1] * (calls % 2), dtype)
     return np.asarray(pattern[(np.arange(int(np.prod(shape))).reshape(shape) + turn) % calls])
 
 
@@ -64,11 +64,15 @@ class Accumulating:
     def begin_update(self, grads: list[Array | None], params: list[Array]) -> None:
         """The next call of an update, which must not be its last."""
         number = self._calls_made + 1
-        for param, result in zip(params, self._call(grads, params), strict=False):
-            if how := difference(param, np.asarray(result), ("before", "after")):
+        for param, result in zip(params, map(np.asarray, self._call(grads, params)), strict=False):
+            # An update that is masked by a factor of 0 lets NaN through early. It is fed back, and judged at the end.
+            if (is_nan := np.isnan(comparable(result))).any():
+                param[is_nan] = np.nan
+            if how := difference(param, result, ("before", "after")):
                 raise Failure(f"θ moves in call {number} of {self._calls}, before the update is due: {how}", _MOVES)
 
     def step(self, grads: list[Array | None], params: list[Array]) -> Any:
+        params = [param.copy() for param in params]
         while self._calls_made < self._calls - 1:
             self.begin_update(grads, params)
         return self._call(grads, params)

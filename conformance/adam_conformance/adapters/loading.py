@@ -122,7 +122,7 @@ def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: obje
     )
     if not (framework or isinstance(getattr(target, "func", target), type)):
         implementation.build = _Factory(implementation, functools.partial(_load, "torch", target, name, options))
-        implementation.inapplicable -= {Ability.SAVE_IN_MEMORY}
+        implementation.inapplicable -= {Ability.SAVE_IN_MEMORY, Ability.SCHEDULER}
     if options.ranks:
         from adam_conformance.adapters.ranks.adapter import over_ranks
 

@@ -30,29 +30,32 @@ class Within:
         return call if inspect.isroutine(member) else member
 
 
-class OnTheAxes:
-    """Real arrays as complex ones, whose elements lie on the real and the imaginary axis in turn.
+class OnTheDiagonals:
+    """Each real number x as the complex x·(1 ± i).
 
-    There, pairs of reals and |g|² give the same step, and the complex square does not.
+    As a pair of reals, each part takes x's own step. With v from |g|², √v is √2 times as large, which the same factor
+    on α and ε makes up for: that is `by_modulus`.
     """
 
-    def __init__(self, build: Build, params: list[Array], **settings: Any) -> None:
-        self._adapter = build(list(map(self._turned, params)), **settings)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._adapter, name)
+    def __init__(self, build: Build, by_modulus: bool, params: list[Array], **settings: Any) -> None:
+        factor = 2**0.5 if by_modulus else 1.0
+        lr, eps, decay = settings["lr"] * factor, settings["eps"] * factor, settings["weight_decay"] / factor
+        self._adapter = build(
+            list(map(self._turned, params)), **settings | {"lr": lr, "eps": eps, "weight_decay": decay}
+        )
 
     @staticmethod
-    def _is_imaginary(array: Array) -> Array:
-        return np.arange(array.size).reshape(array.shape) % 2 > 0
+    def _places(array: Array) -> Array:
+        return np.arange(array.size).reshape(array.shape)
 
     def _turned(self, array: Array) -> Array:
-        return np.where(self._is_imaginary(array), array * 1j, array).astype(np.result_type(array, np.complex64))
+        turned = np.empty(array.shape, np.result_type(array, np.complex64))
+        turned.real, turned.imag = array, np.where(self._places(array) % 3, array, -array)
+        return turned
 
     def _turned_back(self, array: Array) -> Array:
-        imaginary = self._is_imaginary(array)
-        along, across = np.where(imaginary, array.imag, array.real), np.where(imaginary, array.real, array.imag)
-        return np.where(across == 0, along, np.nan).astype(array.real.dtype)
+        places = self._places(array)
+        return np.where(places % 2, array.real, np.where(places % 3, array.imag, -array.imag))
 
     def step(self, grads: list[Array], params: list[Array]) -> list[Array]:
         results = self._adapter.step(list(map(self._turned, grads)), list(map(self._turned, params)))

@@ -111,6 +111,7 @@ class Subject:
         driver = self.smoke_test()
         shown = {name: getattr(driver.adapter, name, None) for name in (*Ability, *Trait)}
         found = {name for name, value in shown.items() if (callable(value) if name in _METHODS else value is True)}
+        found -= self.implementation.inapplicable
         if self.implementation.compiles_per_shape:
             found.add(Trait.COMPILES_PER_SHAPE)
         elif Trait.COMPILES_PER_SHAPE in found:

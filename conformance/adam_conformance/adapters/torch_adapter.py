@@ -34,6 +34,7 @@ class Setup(NamedTuple):
     device: torch.device
     compiled: bool = False
     takes_model: bool = False
+    calls: int = 1  # that make one update
     checkpoint: Any = None  # the trainer's class
     checkpoint_surroundings: Callable[[], AbstractContextManager[object]] = nullcontext
 
@@ -200,7 +201,7 @@ class TorchAdapter:
     def _counters(self, group: dict[str, Any]) -> dict[str, Any]:
         """A counter may be kept on the group, as in apex. What the defaults have is a setting."""
         settings = self._scheduled.defaults
-        return {ON_GROUP + key: value for key, value in group.items() if key not in settings}
+        return {ON_GROUP + key: value for key, value in group.items() if key not in (*settings, "initial_lr")}
 
     def holdings(self) -> Holdings:
         """What a checkpoint should keep, without the side effect of `state_slots`."""
@@ -220,7 +221,8 @@ class TorchAdapter:
     def _create_state(self) -> None:
         """torch does in the first step. At θ = 0 no dialect leaves a trace in it."""
         zeros = [np.zeros_like(as_array(param), order="C") for param in self.params]
-        self.step(list(zeros), zeros)
+        for _ in range(self.setup.calls):
+            self.step(list(zeros), zeros)
 
     def slot_values(self) -> dict[str, list[Any]]:
         if not any(self._state.values()):
@@ -229,7 +231,7 @@ class TorchAdapter:
         return {
             name: [holder[name.removeprefix(ON_GROUP)] for holder in self._holders(name)]
             for name, value in first.items()
-            if self._is_plain(value) and name != f"{ON_GROUP}initial_lr"
+            if self._is_plain(value) and all(name.removeprefix(ON_GROUP) in holder for holder in self._holders(name))
         }
 
     def _is_plain(self, value: object) -> bool:

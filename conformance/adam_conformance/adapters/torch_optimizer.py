@@ -27,7 +27,7 @@ def setup_of(target: Any, name: str, options: Options, device: torch.device) -> 
     ours = [] if "compile" in parameters else ["compile"]
     arguments = Arguments(target, name, options, positional=1, ours_too=ours)
     compiled, takes_model = bool(ours and options.options.get("compile")), next(iter(parameters)) == "model"
-    return Setup(target, arguments, device, compiled, takes_model, *_checkpoint(options))
+    return Setup(target, arguments, device, compiled, takes_model, options.accumulate or 1, *_checkpoint(options))
 
 
 def _checkpoint(options: Options) -> tuple[Any, Any]:

@@ -68,6 +68,8 @@ def explain(interpreter: Interpreter, shrunk: ShrunkFailure) -> None:
     if shrunk.conditions is None:
         return
     clauses, (id, advice) = _conditions(interpreter, shrunk), _ADVICE.get(shrunk.owner, _SPECIAL_CASE)
+    if scenario.ranks and id == "resume":
+        advice = f"{advice} A sharded checkpoint keeps only one rank's copy of a tensor that is no DTensor."
     what, details = failure.evidence.crash.rstrip(".") or str(failure), list[str]()
     if isinstance(failure, Mismatch):
         what = (

@@ -8,7 +8,7 @@ import numpy as np
 
 from adam_conformance.adapter import Ability, State
 from adam_conformance.adapters.driver import Driver
-from adam_conformance.adapters.proxies import OnTheAxes
+from adam_conformance.adapters.proxies import OnTheDiagonals
 from adam_conformance.adapters.subject import Subject
 from adam_conformance.judge import (
     Element,
@@ -63,9 +63,9 @@ class Interpreter:
         try:
             return Playback(self, scenario, judging).run()
         except Mismatch as mismatch:
-            if any(event.action is Action.SET_BETAS for event in scenario.events):
-                with suppress(Mismatch):  # 1-β^t and the running product are both in use
-                    return Playback(self, scenario, judging, multiplies=True).run()
+            if scenario.is_complex or scenario.changes_betas:
+                with suppress(Mismatch):
+                    return Playback(self, scenario, judging, other_reading=True).run()
             raise mismatch
 
     def forget(self) -> None:
@@ -102,7 +102,11 @@ def _usable(scenario: Scenario, subject: Subject) -> Scenario:
 class Playback:
     driver: Driver
 
-    def __init__(self, interpreter: Interpreter, scenario: Scenario, judging: bool, multiplies: bool = False) -> None:
+    def __init__(
+        self, interpreter: Interpreter, scenario: Scenario, judging: bool, other_reading: bool = False
+    ) -> None:
+        """Where two readings are right, the other is: |g|² for complex g, and running products for changed betas."""
+        self._other_reading, multiplies = other_reading, other_reading and scenario.changes_betas
         self.interpreter, self.subject, self.judging = interpreter, interpreter.subject, judging
         self.scenario = scenario = _usable(scenario, self.subject)
         self.batches = batches_of(tuple(group.tensors for group in scenario.groups))
@@ -172,7 +176,7 @@ class Playback:
         self.driver.call(Ability.LOAD, live)
         for _ in range(further_steps):
             grads, params, _ = self._inputs()
-            old.step(grads, params)
+            old.step([grad if grad is None else -grad for grad in grads], params)
 
     @property
     def results(self) -> Array:
@@ -197,7 +201,9 @@ class Playback:
         extras = {"scheduler": scenario.scheduler, "default_dtype": scenario.default_dtype, "other_ranks": other_ranks}
         keywords = self._keywords(0, instead) | {key: value for key, value in extras.items() if value}
         self.driver = Driver(
-            partial(OnTheAxes, build) if scenario.is_complex else build, keywords, self._first_params(0)
+            partial(OnTheDiagonals, build, self._other_reading) if scenario.is_complex else build,
+            keywords,
+            self._first_params(0),
         )
         for number in range(1, len(self._groups)):
             self.driver.add_group(self._keywords(number, instead), self._first_params(number))

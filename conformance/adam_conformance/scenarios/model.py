@@ -193,6 +193,10 @@ class Scenario(NamedTuple):
         return self._replace(events=tuple(event for event in self.events if event.action not in actions))
 
     @property
+    def changes_betas(self) -> bool:
+        return any(event.action is Action.SET_BETAS for event in self.events)
+
+    @property
     def early_groups(self) -> int:
         """How many groups there are from the start."""
         waiting = (number for number, group in enumerate(self.groups) if number and group.late)

@@ -84,7 +84,7 @@ class Owner(StrEnum):
     # Only recommended. They come last, so that no failure which needs them is blamed on another check.
     CHANGED_BETAS = "changed-betas/mid-run"
     ARRAY_SETTINGS = "tensor-settings/alpha-and-betas"
-    COMPLEX = "complex-parameters/on-the-axes"
+    COMPLEX = "complex-parameters/pairs-or-modulus"
 
     @property
     def rank(self) -> int:

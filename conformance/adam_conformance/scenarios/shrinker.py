@@ -1,6 +1,6 @@
 """Take things away from a failing scenario while it still fails. What is left is the place of the cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from adam_conformance.judge import Failure, Hang, Mismatch
 from adam_conformance.scenarios.condition import Condition
@@ -68,12 +68,16 @@ class _OutOfWork(Exception):
     pass
 
 
-def shrink(interpreter: Interpreter, scenario: Scenario, failure: Failure) -> ShrunkFailure:
+def shrink(
+    interpreter: Interpreter, scenario: Scenario, failure: Failure, left_out: Sequence[Condition]
+) -> ShrunkFailure:
+    """It never brings in a condition that is `left_out`: that fails already, and would take the blame."""
     most = MOST_COMPILED_PLAYS if interpreter.subject.samples_shapes else MOST_PLAYS
+    absent = [condition for condition in left_out if not condition.is_in(scenario)]
     played: dict[Scenario, Failure | None] = {scenario: failure}
 
     def fails(candidate: Scenario) -> Failure | None:
-        if candidate not in played and is_playable(candidate):
+        if candidate not in played and is_playable(candidate) and not any(c.is_in(candidate) for c in absent):
             if len(played) > most or any(isinstance(earlier, Hang) for earlier in played.values()):
                 raise _OutOfWork
             played[candidate] = interpreter.failure(candidate)

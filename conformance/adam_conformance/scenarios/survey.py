@@ -121,7 +121,7 @@ class Survey:
             try:
                 playback = self.interpreter.play(part)
             except Failure as failure:
-                raise (shrink(self.interpreter, part, failure) if shrinking else failure) from None
+                raise (shrink(self.interpreter, part, failure, self._left_out) if shrinking else failure) from None
             result.count(playback.conclusive, playback.judged)
 
     def _planned(self, owner: Owner) -> Owner:
@@ -165,7 +165,7 @@ class Survey:
             if isinstance(failure, Hang) and failure.evidence.broken:
                 self.stopped_by = sweep
             return False
-        shrunk = shrink(self.interpreter, scenario, failure)
+        shrunk = shrink(self.interpreter, scenario, failure, self._left_out)
         if shrunk.conditions is not None and not self.interpreter.failure(shrunk.scenario):
             self.failures.setdefault(
                 Owner.REPEATABLE, Failure(f"{failure}\n  Played again, it passed.", NOT_REPEATABLE)

@@ -109,7 +109,6 @@ def _lists_and_settings() -> Iterator[Condition]:
         lambda s: any(tensor.dtype for group in s.groups for tensor in group.tensors),
         lambda s: s.with_tensors(tensor._replace(dtype="") for tensor in s.tensors),
         Ability.MIXED_DTYPES,
-        family=Family.LIST,
     )
     yield from map(under, ("bfloat16", "float64"))
     yield _of_event("β is changed in mid-run", Owner.CHANGED_BETAS, Action.SET_BETAS, Ability.SET_BETAS)

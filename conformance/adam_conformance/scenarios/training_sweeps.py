@@ -68,7 +68,7 @@ def _loss_scaling(usual: Scenario) -> Iterator[Sweep]:
 
 def _lists(subject: Subject, usual: Scenario) -> Iterator[Sweep]:
     empty, (*filled, last) = Group((), OTHER), usual.groups
-    for groups in [(last, empty)] if subject.samples_shapes else [(*filled, empty, last, empty), (empty, last)]:
+    for groups in [(last, empty)] if subject.samples_shapes else [(*filled, empty, last), (last, empty), (empty, last)]:
         yield Owner.EMPTY_GROUP, usual._replace(groups=groups)
     if len(dtypes := list(subject.precisions)) > 1:
         # Each dtype comes first in its own run, unless that would cost a compilation.
@@ -103,9 +103,10 @@ def _shards(ranks: int) -> Iterator[Sweep]:
 
 
 def _recommended(subject: Subject) -> Iterator[Sweep]:
-    yield Owner.CHANGED_BETAS, _ALONE._replace(events=(STEP, STEP, Event(Action.SET_BETAS, 0.55), STEP, STEP))
+    changed = (SAVE, Event(Action.SET_BETAS, 0.55), STEP, SAVE, RESUME_ELSEWHERE)
+    yield Owner.CHANGED_BETAS, _ALONE._replace(events=(STEP, STEP, *changed, STEP))
     as_tensors = _ALONE._replace(array_settings=True, judges_state=False)
-    yield Owner.ARRAY_SETTINGS, as_tensors._replace(events=(STEP, _NEW_LR, STEP))
+    yield Owner.ARRAY_SETTINGS, as_tensors._replace(events=(STEP, STEP, _NEW_LR, STEP))
     yield (
         Owner.ARRAY_SETTINGS,
         as_tensors.with_settings(lambda s: s._replace(betas=(0.999, 0.999)))._replace(events=(STEP,)),

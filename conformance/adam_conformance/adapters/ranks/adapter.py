@@ -57,6 +57,7 @@ def over_ranks(loaded: Implementation, target: object, options: Options) -> Impl
         options=dict(options.options),
         dialect=options.dialect,
         checkpoint=options.checkpoint,
+        accumulate=options.accumulate,
         folder=options.folder.resolve(),
     )
     _pickled(sent, "each option's value")

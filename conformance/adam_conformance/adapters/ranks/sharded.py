@@ -96,7 +96,7 @@ class ShardedAdapter(TorchAdapter):
 
     def _create_state(self) -> None:
         zeros = [as_array(torch.zeros(param.shape, dtype=param.dtype)) for param in self.params]
-        self.sharded_step(zeros, zeros)
+        self.sharded_step(zeros, zeros, self.setup.calls)
 
     def _is_plain(self, value: object) -> bool:
         return super()._is_plain(_local(value) if isinstance(value, DTensor) else value)

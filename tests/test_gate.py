@@ -23,6 +23,7 @@ FLOAT32 = {"dtypes": ["float32"]}
 
 def test_every_clause_has_a_check_and_stands_in_the_specification():
     gates = [Gate(adapter, Options(dtypes=["bfloat16"])) for adapter in (profiles.MasterWeights, profiles.Stochastic)]
+    gates += [Gate("torch", Options(ranks=2, accumulate=2)), Gate("torch", Options(precision="quantised"))]
     assert {id.split("/")[1] for gate in gates for id in gate.ids} == CLAUSES.keys()
     assert (
         set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/spec.md").read_text("utf-8"), re.MULTILINE))

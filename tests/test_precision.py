@@ -70,6 +70,7 @@ def test_quantised_state_is_recognised_measured_and_not_passed(dtype):
     report = check_without(profiles.EightBitState, dtypes=[dtype])
     assert (report.ok, causes(report)) == (False, ["quantised-state"])
     assert "%" in report.findings[0].example
+    assert "--adam-precision=quantised" in report.findings[0].advice
 
 
 def test_hazards_are_advisories_that_wider_storage_lifts():

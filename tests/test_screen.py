@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from adam_conformance.training.judging import Elements, Rules, judge
+from adam_conformance.stepwise import Elements, Rules, judge
 from adam_oracle import equations
 from adam_oracle.equations import Settings
 from adam_oracle.error_model.screen import Screen

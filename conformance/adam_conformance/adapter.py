@@ -105,6 +105,7 @@ class Ability(StrEnum):
     SCHEDULER = "takes_scheduler"
     SAVE_IN_MEMORY = "save_in_memory"
     BEGIN_UPDATE = "begin_update"
+    QUANTISED = "is_quantised"
     SHARDS = "replicas_differ"
 
 

@@ -28,6 +28,7 @@ MUST = {
     "gradient-accumulation": "K calls make one update, from the mean of their gradients, even across a checkpoint",
     "sharding": "how a tensor is spread over ranks does not matter, nor how many resume it",
     "accumulation": "an optimizer that owns its parameters adds up updates below their last digit",
+    "quantised-state": "a quantised moment is stored as the nearest code, at its own block's scale",
     "stochastic-rounding": "stochastic rounding picks a neighbour, without bias or correlation",
 }
 SHOULD = {
@@ -40,6 +41,7 @@ SHOULD = {
     "changed-betas": "a changed β holds from the next step on, with 1-β^t or a running product as the correction",
     "tensor-settings": "α and β may be given as tensors",
     "complex-parameters": "v averages the squares of the two parts, or |g|²",
+    "quantised-hazards": "quantising keeps zero, keeps v while m survives, and has free scales and enough codes",
     "master-weights": "weights that are loaded after construction are not overwritten",
     "shared-state": "a checkpoint that is passed in memory is copied",
     "rounding-noise": "stochastic rounding is the same in equally seeded replicas, and after a resume",

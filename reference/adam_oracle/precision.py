@@ -11,7 +11,7 @@ from adam_oracle.words import split_words
 
 Declaration = str | Iterable[str] | Mapping[str, Any] | None
 _FORMAT_KEYS = ("grads", "m", "v", "arithmetic", "master")
-_FLAGS = ("compensated", "approximate", "stochastic")
+_FLAGS = ("compensated", "approximate", "stochastic", "quantised")
 
 
 class Rounding(NamedTuple):
@@ -51,6 +51,7 @@ class Precision:
     compensated: bool = False  # it keeps what rounding took off the parameters (Kahan summation)
     approximate: bool = False  # fast division, square root and power
     stochastic: bool = False  # results are stored with stochastic rounding
+    quantised: bool = False  # m and v are kept as codes and scales, and shown dequantised
     accumulate: int = 1  # the gradient is the mean of this many, which the optimizer forms itself
 
     @staticmethod
@@ -97,7 +98,7 @@ class Precision:
     def words_of(declaration: Declaration) -> tuple[str, ...]:
         if isinstance(declaration, Mapping):
             declaration = [key if value is True else f"{key}={value}" for key, value in declaration.items() if value]
-        return tuple(split_words(declaration or ()))
+        return tuple("quantised" if word == "quantized" else word for word in split_words(declaration or ()))
 
     def declared(self, declaration: Declaration) -> "Precision":
         """This profile, changed as in "state=float32,stochastic". A bare format names the arithmetic."""

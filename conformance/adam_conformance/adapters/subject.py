@@ -1,8 +1,11 @@
 """The subject of the checks: one implementation, in one precision and dialect."""
 
 import re
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,8 +22,12 @@ from adam_oracle.cases import Case
 from adam_oracle.catalogue import DYADIC
 from adam_oracle.dialects import Dialect
 from adam_oracle.equations import Setting, Settings
+from adam_oracle.formats import FLOAT32
 from adam_oracle.numbers import Array
 from adam_oracle.precision import Precision
+
+if TYPE_CHECKING:  # only a quantised run loads it
+    from adam_conformance.quantised.probe import Quantisation
 
 # The usual tensor: 64 + 15 elements reach both the body and the tail of a vectorised kernel.
 WIDTH = 79
@@ -52,6 +59,7 @@ _UNMET: dict[Need, str] = {
     Ability.SCHEDULER: "no torch scheduler takes it",
     Ability.SAVE_IN_MEMORY: "it has no state_dict",
     Ability.BEGIN_UPDATE: "it does not accumulate gradients",
+    Ability.QUANTISED: "its quantiser is not known to be right",
     Ability.SHARDS: "it is not sharded",
     Trait.OWNS_PARAMS: "the optimizer owns its parameters",
     Trait.COPIES_ARRAYS: "the arrays are copied on their way to the implementation",
@@ -76,6 +84,7 @@ class Subject:
         self.features: frozenset[Need] = frozenset()
         self.notes: list[str] = []
         self.connected = False
+        self.quantisation: Quantisation | None = None
         self.refused: dict[Boundary, str] = {}  # by the constructor, each with its refusal
         self._refused_later: list[Boundary] = []  # as a new α too
         self.precisions = {self.name: self.precision}  # of all the dtypes that the run tests
@@ -118,7 +127,7 @@ class Subject:
             self.notes.append("All shapes were run: to run a sample, set compiles_per_shape on the class.")
         if Ability.GET_STATE in found:
             driver.state()
-        if hasattr(driver.adapter, "state_slots"):
+        if getattr(driver.adapter, "state_slots", None):
             self.build, probed, note = with_probed_state(self.build, self.precision, self.dialect, WIDTH)
             found |= probed
             self.notes += [note] if note else []
@@ -127,7 +136,41 @@ class Subject:
         if Ability.SET_LR in found:
             of_lr = (boundary for boundary in self.refused if boundary.setting is Setting.LR)
             self._refused_later = [boundary for boundary in of_lr if self._refusal(self.usable(DYADIC), boundary.value)]
+        if self.precision.quantised:
+            self._probe_quantisation()
         self.connected = True
+
+    def _probe_quantisation(self) -> None:
+        from adam_conformance.quantised.probe import Quantisation
+        from adam_conformance.quantised.trials import SETTINGS, Trials
+
+        if Ability.GET_STATE not in self.features:
+            raise BrokenAdapter("quantised state can be judged only if get_state shows it, dequantised")
+        # Gradients of 16 bits are too few to reach every code.
+        wide = replace(self.precision, params=FLOAT32, grads=FLOAT32, m=FLOAT32, v=FLOAT32)
+        precision = wide if self.implementation.offers(FLOAT32.name) else self.precision
+        self.quantisation = Quantisation(Trials(self.build, precision, self.dialect, self.usable(SETTINGS)))
+        self.notes += self.quantisation.notes
+        self.features -= {Ability.COMPLEX_PARAMS, Ability.SAVE_IN_MEMORY, Ability.BEGIN_UPDATE}
+        if self.quantisation.shape and not self.quantisation.failure:
+            self.features |= {Ability.QUANTISED}
+
+    def quantises(self, shapes: Iterable[tuple[int, ...]]) -> bool:
+        return self.quantisation is not None and any(map(self.quantisation.moments_of, shapes))
+
+    def audited(
+        self, count: Callable[[int, int], None], judges_codes: bool = False, judges_absent: bool = True
+    ) -> "Subject":
+        """The same, but each step raises if it is not what the optimizer's own state before it gives."""
+        from adam_conformance.quantised.audit import Audited, Standard
+
+        assert self.quantisation
+        standard = Standard(self.quantisation, self.dialect, self.precisions, count, judges_codes, judges_absent)
+        return self.built_by(partial(Audited, self.build, standard))
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not (self.precision.stochastic or (self.quantisation and self.quantisation.is_stochastic))
 
     def _refusal(self, settings: Settings, new_lr: float | None = None) -> str:
         params = [np.ones(WIDTH, self.precision.params.dtype)]
@@ -158,12 +201,14 @@ class Subject:
     def require(self, *needs: Need) -> None:
         if reason := self.unmet(*needs):
             lacking = [
-                need.value for need in needs if isinstance(need, Ability) and need not in self.features | OURS_ALONE
+                need.value
+                for need in needs
+                if isinstance(need, Ability) and need not in {*self.features, *OURS_ALONE, Ability.QUANTISED}
             ]
             raise NotChecked(reason, [] if self.unmet(*(n for n in needs if isinstance(n, Trait))) else lacking)
 
     def require_exact_bits(self) -> None:
-        if self.precision.stochastic:
+        if not self.is_repeatable:
             raise NotChecked("stochastic rounding gives other bits in each run")
 
     def built_by(self, build: Build) -> "Subject":

@@ -14,6 +14,7 @@ from adam_conformance.adapters.state_probe import Holdings
 from adam_conformance.adapters.torch_arrays import as_array, as_tensor
 from adam_conformance.adapters.torch_checkpoints import Copied, Folder, Live
 from adam_conformance.adapters.torch_memory import memory_on
+from adam_conformance.adapters.torch_quantised import assign, dequantised
 from adam_conformance.adapters.torch_wrappers import is_optimizer, unwrapped
 from adam_conformance.judge import BrokenAdapter, Failure, difference
 from adam_conformance.runner.results import Finding
@@ -34,6 +35,7 @@ class Setup(NamedTuple):
     device: torch.device
     compiled: bool = False
     takes_model: bool = False
+    shows_own_state: bool = False  # through a get_state of its own, if it has one
     calls: int = 1  # that make one update
     checkpoint: Any = None  # the trainer's class
     checkpoint_surroundings: Callable[[], AbstractContextManager[object]] = nullcontext
@@ -63,6 +65,8 @@ class TorchAdapter:
         self.optimizer: Any = setup.target(first, **setup.arguments.keywords(self._on_device(settings)))
         if not isinstance(self.optimizer, torch.optim.Optimizer):
             self._meet_wrapper()
+        if callable(getattr(type(self.optimizer), Ability.GET_STATE, None)) and setup.shows_own_state:
+            self.get_state, self.state_slots = self._own_state, None  # type: ignore[method-assign, assignment]
         self.starts_empty = isinstance(setup.target, type)
         self.takes_scheduler = isinstance(self._scheduled, torch.optim.Optimizer)
         self._step = _compiled(self.optimizer.step) if setup.compiled else self.optimizer.step
@@ -208,7 +212,7 @@ class TorchAdapter:
         groups, own = self._with_groups.param_groups, [self._state.get(param, {}) for param in self.params]
         state: dict[str, dict[int, Any]] = {}
         for position, holder in (*enumerate(own), *enumerate(map(self._counters, groups))):
-            for name, value in holder.items():
+            for name, value in ((name, dequantised(holder, name)) for name in holder):
                 if type(value) in (torch.Tensor, int, float):
                     state.setdefault(name, {})[position] = value
         tensors = {name: [id(v) for v in each.values() if torch.is_tensor(v)] for name, each in state.items()}
@@ -217,6 +221,10 @@ class TorchAdapter:
             {name: {i: _as_array(value).copy() for i, value in each.items()} for name, each in state.items()},
             [name for name, ids in tensors.items() if len(set(ids)) < len(ids)],
         )
+
+    def _own_state(self) -> dict[str, Any]:
+        state = self.optimizer.get_state()
+        return state | {key: [as_array(x) if torch.is_tensor(x) else x for x in state[key]] for key in "mv"}  # type: ignore[no-any-return]
 
     def _create_state(self) -> None:
         """torch does in the first step. At θ = 0 no dialect leaves a trace in it."""
@@ -228,11 +236,9 @@ class TorchAdapter:
         if not any(self._state.values()):
             self._create_state()
         first = self._state[self.params[0]] | self._counters(self._holders(ON_GROUP)[0])
-        return {
-            name: [holder[name.removeprefix(ON_GROUP)] for holder in self._holders(name)]
-            for name, value in first.items()
-            if self._is_plain(value) and all(name.removeprefix(ON_GROUP) in holder for holder in self._holders(name))
-        }
+        shared = (n for n in first if all(n.removeprefix(ON_GROUP) in holder for holder in self._holders(n)))
+        slots = {n: [dequantised(holder, n.removeprefix(ON_GROUP)) for holder in self._holders(n)] for n in shared}
+        return {name: values for name, values in slots.items() if self._is_plain(values[0])}
 
     def _is_plain(self, value: object) -> bool:
         return type(value) in (torch.Tensor, int, float)
@@ -245,14 +251,14 @@ class TorchAdapter:
             return [group for group in self._with_groups.param_groups if group["params"]]
         return [self._state[param] for param in self.params]
 
-    def _assign(self, position: int, tensor: torch.Tensor, array: Array) -> None:
-        tensor.copy_(as_tensor(array))
+    def _assign(self, position: int, holder: dict[str, Any], key: str, array: Array) -> None:
+        assign(holder, key, as_tensor(array))
 
     def assign_slot(self, name: str, arrays: list[Array]) -> None:
         key = name.removeprefix(ON_GROUP)
         for position, (holder, array) in enumerate(zip(self._holders(name), arrays, strict=True)):
             if isinstance(holder[key], torch.Tensor):
-                self._assign(position, holder[key], array)
+                self._assign(position, holder, key, array)
             else:
                 holder[key] = type(holder[key])(array)
 

@@ -18,6 +18,7 @@ from adam_conformance.adapters.torch_checkpoints import StateDictHelpers
 from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
+from adam_oracle.precision import Precision
 
 _CHECKPOINT_CONTRACT = "a class with save(model, optimizer, folder) and load(model, optimizer, folder)"
 
@@ -27,7 +28,11 @@ def setup_of(target: Any, name: str, options: Options, device: torch.device) -> 
     ours = [] if "compile" in parameters else ["compile"]
     arguments = Arguments(target, name, options, positional=1, ours_too=ours)
     compiled, takes_model = bool(ours and options.options.get("compile")), next(iter(parameters)) == "model"
-    return Setup(target, arguments, device, compiled, takes_model, options.accumulate or 1, *_checkpoint(options))
+    declared = (getattr(target, "precision_profile", None), options.precision)
+    quantised = any("quantised" in Precision.words_of(each) for each in declared)
+    return Setup(
+        target, arguments, device, compiled, takes_model, quantised, options.accumulate or 1, *_checkpoint(options)
+    )
 
 
 def _checkpoint(options: Options) -> tuple[Any, Any]:
@@ -75,6 +80,12 @@ def load(target: Any, name: str, options: Options) -> Implementation:
         compiles_per_shape=setup.compiled,
         inapplicable=frozenset({Ability.SHARDS, Ability.BEGIN_UPDATE}),
     )
+    if getattr(getattr(target, "func", target), "__module__", "").startswith("torchao.") and not setup.compiled:
+        # It compiles its step anew for each shape and each setting, which would take hours.
+        loaded.build = functools.partial(
+            Within, functools.partial(torch.compiler.set_stance, "force_eager"), loaded.build
+        )
+        loaded.notes.append("It ran uncompiled; --adam-opt compile=True compiles it.")
     if not options.ranks:
         torch.optim.SGD([torch.zeros(1)])  # the first optimizer imports for seconds, which is not the first call's time
     return loaded

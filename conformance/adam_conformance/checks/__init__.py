@@ -1,5 +1,7 @@
 """The checks. Each module gives `checks(suite)`, and each check's id starts with the clause that it tests."""
 
+from importlib import import_module
+
 from adam_conformance.checks import (
     advisories,
     compatibility,
@@ -21,6 +23,7 @@ SMOKE_TEST = Check("interface/smoke-test", lambda suite, result: suite.subject.s
 def plan_checks(suite: Suite) -> dict[str, list[Check]]:
     """By id, the parts of each check: a golden vector and the scenarios of its condition may share one."""
     plan: dict[str, list[Check]] = {}
-    for check in (SMOKE_TEST, *(check for module in _MODULES for check in module.checks(suite))):
+    more = [import_module(f"{__name__}.quantised")] if suite.subject.precision.quantised else []  # loaded only then
+    for check in (SMOKE_TEST, *(check for module in (*_MODULES, *more) for check in module.checks(suite))):
         plan.setdefault(check.id, []).append(check)
     return plan

@@ -47,6 +47,8 @@ def _square_overflow(suite: Suite, result: Result) -> None:
     subject = suite.subject
     if subject.usable(DEFAULT._replace(eps=0.0)).eps:
         raise NotChecked("it takes ε = 0")
+    if subject.quantises([(WIDTH,)]):
+        raise NotChecked("it takes a tensor that is not quantised")
     scale = 2.0 ** (subject.precision.grads.max_exponent // 2 - 3)
     small = Inputs(0.125, exact_in(subject.precision.grads, [21.0, -18.0]), np.zeros(2))
     settings = DEFAULT._replace(lr=small.lr, eps=0.0)

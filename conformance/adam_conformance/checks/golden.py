@@ -10,6 +10,7 @@ import numpy as np
 
 from adam_conformance.adapter import Trait
 from adam_conformance.adapters.boundaries import ACCEPTED
+from adam_conformance.adapters.subject import WIDTH
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
 from adam_conformance.judge import Blocked, Failure, Intervals, bounds_away
@@ -75,6 +76,8 @@ def _pass_blame(suite: Suite, case: Case) -> None:
 
 
 def _measure(suite: Suite, vector: Vector, actual: Array, result: Result) -> None:
+    if suite.subject.quantises([(WIDTH,)]):
+        return
     if any(inputs.params is None or inputs.params.any() for inputs in vector.case.steps):
         return  # the parameter's own rounding would hide the update's error
     (exact, nearest, lo, hi), format = vector.expected["params"], suite.subject.precision.params
@@ -102,6 +105,7 @@ def _every_case_in_a_list(suite: Suite, result: Result) -> None:
         except Failure as failure:
             suite.control(id)
             suite.survey.pass_blame(Owner.LIST, Owner.BLOCKS)
+            suite.survey.pass_blame(Owner.QUANTISER, Owner.QUANTISER)
             suite.survey.pass_blame(Owner.AT_REST, Owner.PAUSE)
             suite.survey.pass_blame(Owner.REPEATABLE, Owner.REPEATABLE)
             summary = f"the case {id} is right in a small tensor alone, but not in a list with a larger matrix"

@@ -85,6 +85,8 @@ def wake_up(
     to hide a wrong correction. The last element always has a gradient, so that no step can be skipped.
     """
     subject, pair = subject or suite.subject, len(_WAKING)
+    if is_audited := subject.quantises([(WIDTH,)]):
+        subject = subject.audited(result.count if result else lambda conclusive, judged: None)
     settings = DYADIC._replace(betas=slow_betas(starts[-1], subject.precision), eps=2.0**-4)
     window = (Inputs(settings.lr, _WAKING, np.zeros(pair)),) * length
 
@@ -110,7 +112,8 @@ def wake_up(
             for _ in range(length):
                 params = driver.step(grads(waking), next_params())
                 recorded.append(params[0][waking].copy())
-            judge(subject, vector, in_turn(pair, ((pair,),)), np.array(recorded), result)
+            if not is_audited:
+                judge(subject, vector, in_turn(pair, ((pair,),)), np.array(recorded), result)
         except Failure as failure:
             evidence = failure.evidence
             evidence.step, evidence.right_at = evidence.step or start + len(recorded), evidence.right_at or taken

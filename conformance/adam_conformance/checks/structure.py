@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from adam_conformance.adapter import Trait
+from adam_conformance.adapter import Ability, Trait
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.judge import NotChecked
 from adam_conformance.runner.results import Result
@@ -40,6 +40,10 @@ def checks(suite: Suite) -> Iterator[Check]:
 def _report(owner: Owner, suite: Suite, result: Result) -> None:
     if owner is Owner.REPEATABLE and owner not in suite.survey.failures:
         suite.subject.require_exact_bits()
+    if owner is Owner.QUANTISER and suite.subject.unmet(Ability.QUANTISED):
+        return  # its other part says why
+    if owner is Owner.COMPLEX and suite.subject.precision.quantised:
+        raise NotChecked("complex state is not dequantised")
     if owner is Owner.MIXED_DTYPES and len(suite.subject.precisions) == 1:
         raise NotChecked("the run tests only one dtype")
     if owner is Owner.COMPLEX and suite.subject.precision.params.dtype.itemsize == 2:

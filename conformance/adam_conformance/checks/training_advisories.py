@@ -42,7 +42,7 @@ def checks(suite: Suite) -> Iterator[Check]:
         yield Check("low-precision/slight-decay", _slight_decay)
     if precision.owns_params:
         yield Check("master-weights/loaded-after-construction", _loaded_after_construction)
-    if Ability.SAVE_IN_MEMORY not in suite.subject.implementation.inapplicable:
+    if Ability.SAVE_IN_MEMORY not in suite.subject.implementation.inapplicable and not precision.quantised:
         yield Check("shared-state/loaded-in-memory", _loaded_in_memory)
     if precision.stochastic:
         yield Check("rounding-noise/replicas", _replicas)

@@ -61,6 +61,9 @@ def judge(
     subject: Subject, vector: Vector, tiling: Tiling, recorded: Array, result: Result | None, notes: Sequence[str] = ()
 ) -> None:
     """Hold every step to its intervals, and count what that proves."""
+    if subject.quantises(tiling.shapes):  # it leaves those intervals, so the case is played again, judged step by step
+        record(subject.audited(result.count if result else lambda conclusive, judged: None), vector.case, tiling)
+        return
     case, expected = vector.case, Intervals(*vector.expected["params"][1:])
     lanes = (np.arange(len(recorded))[:, None] * case.lanes + tiling.lanes).ravel()
     wrong = wrong_elements(recorded.ravel(), lanes, Intervals(*map(np.ravel, expected)))

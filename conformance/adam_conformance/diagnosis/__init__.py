@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from adam_conformance.adapters.subject import WIDTH
 from adam_conformance.checks.compatibility import DECAY_LEAKS
 from adam_conformance.checks.suite import Suite
 from adam_conformance.diagnosis import arithmetic, degenerate, neighbours, onset, ranges, scenarios
@@ -85,9 +86,15 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
     # A cause that spoils every other probe comes alone.
     if NOT_REPEATABLE in causes:
         return None, [NOT_REPEATABLE]
-    if alone := degenerate.find(seen, failed):
-        return None, [alone]
     wrong = [case for case in seen.cases if any(r.name == case.id and not r.evidence.crash for r in failed)]
+    # The golden cases show the arithmetic only as long as their tensor is not quantised.
+    if (always := suite.subject.quantises([(WIDTH,)])) or (suite.subject.quantisation and not wrong):
+        from adam_conformance.diagnosis import quantised
+
+        dialect, found = quantised.find(suite.subject) or (None, causes)
+        return dialect if always else None, found if always or dialect is None else list(map(_on_one_path, found))
+    if alone := degenerate.find(seen):
+        return None, [alone]
     if not wrong:
         late = (
             []
@@ -112,6 +119,14 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
     if extreme := ranges.find(seen):
         return None, extreme + structural + _causes([r for r in failed if r.clause == Owner.PAUSE.clause])
     return None, causes or onset.find(seen, failed)
+
+
+def _on_one_path(finding: Finding) -> Finding:
+    """No declaration can make it right, since the small tensors differ."""
+    summary = f"in quantised tensors alone, {finding.summary}"
+    return replace(
+        finding, id="quantised-step", summary=summary, advice=finding.advice.partition(" If it is")[0], example=""
+    )
 
 
 def _crash(failed: Sequence[Result]) -> list[Finding]:

@@ -164,9 +164,7 @@ def _imprecise(seen: Observations, dialect: Dialect) -> Iterator[Explanation]:
 def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
     found = []
     if explanation.dialect != seen.subject.dialect:
-        switches = ",".join(sorted(explanation.dialect))
-        option = f"pass --adam-dialect={switches}" if switches else "leave --adam-dialect out"
-        found.append(dialect_finding(seen.subject.dialect, explanation.dialect, option))
+        found.append(dialect_finding(seen.subject.dialect, explanation.dialect, dialect_option(explanation.dialect)))
     if fault := explanation.fault:
         found.append(Finding(fault.id, fault.summary, fault.advice))
     for finding, dialect in zip(
@@ -174,6 +172,10 @@ def findings(seen: Observations, explanation: Explanation) -> list[Finding]:
     ):
         finding.example = example(seen, dialect)
     return found
+
+
+def dialect_option(dialect: Dialect) -> str:
+    return f"pass --adam-dialect={','.join(sorted(dialect))}" if dialect else "leave --adam-dialect out"
 
 
 def dialect_finding(declared: Dialect, found: Dialect, option: str) -> Finding:

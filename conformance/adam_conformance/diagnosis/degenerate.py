@@ -7,22 +7,22 @@ import numpy as np
 
 from adam_conformance.checks.vectors import record
 from adam_conformance.diagnosis.fitting import Observations
-from adam_conformance.runner.results import Finding, Result
-from adam_conformance.scenarios.owners import Owner
+from adam_conformance.runner.results import Finding
 from adam_conformance.scenarios.sweeps import TALL
 from adam_conformance.scenarios.tiling import Tiling, scrambled
 
 
-def find(seen: Observations, failed: list[Result]) -> Finding | None:
+def find(seen: Observations) -> Finding | None:
     results = [seen.observed(case) for case in seen.cases[:3]]
     if all(recorded is not None and np.isnan(recorded).all() for recorded in results):
         return Finding("all-nan", "every result is NaN", "Look for a division by 1-β^t at t = 0, or for 0/0.")
-    by_size = any(result.clause == Owner.BLOCKS.clause for result in failed)
-    return _beta_rounds_to_one(seen) or _epsilon_rounds_to_zero(seen) or (_quantised_state(seen) if by_size else None)
+    return _beta_rounds_to_one(seen) or _epsilon_rounds_to_zero(seen) or _quantised_state(seen)
 
 
 def _quantised_state(seen: Observations) -> Finding | None:
     """State scaled by blocks: a few large gradients change nothing else in their step, but most in the next."""
+    if seen.subject.precision.quantised:
+        return None
     vector = seen.suite.vector("bias-correction/short-memories").first(3)
     case, size = vector.case, math.prod(TALL)
     lanes = np.resize(scrambled(case.lanes - 1), size)
@@ -35,11 +35,11 @@ def _quantised_state(seen: Observations) -> Finding | None:
     )
     changed = (clean != disturbed).mean(axis=1)
     errors = np.abs(clean / vector.expected["params"].nearest[:, lanes[others]] - 1)[1:]
-    if seen.subject.precision.stochastic or changed[0] or changed[1] < 0.5 or not 1e-4 < np.median(errors) < 0.2:
+    if seen.subject.precision.stochastic or changed[0] or changed[1] < 0.5 or not 1e-4 < np.median(errors) < 0.5:
         return None
-    summary = "the state is quantised in blocks, as in 8-bit optimizers, which is outside the error model"
+    summary = "the state is quantised in blocks, as in 8-bit optimizers, and that has not been declared"
     measured = f"measured error of the update: {np.median(errors):.2%} typical, {errors.max():.2%} at worst"
-    return Finding("quantised-state", summary, "No pass can be given. Gate its 32-bit path instead.", measured)
+    return Finding("quantised-state", summary, "If it is intended, pass --adam-precision=quantised.", measured)
 
 
 def _beta_rounds_to_one(seen: Observations) -> Finding | None:

@@ -7,12 +7,15 @@ from adam_conformance.runner.results import Report
 from adam_conformance.runner.verdicts import Verdicts
 
 FORMAT_VERSION = 1
+_NOT_WRITTEN = ("evidence", "books")
 
 
 def _document(report: Report) -> dict[str, object]:
     record = asdict(report)
     record["problems"] += record.pop("errors")
-    checks = [{key: value for key, value in check.items() if key != "evidence"} for check in record.pop("results")]
+    checks = [
+        {key: value for key, value in check.items() if key not in _NOT_WRITTEN} for check in record.pop("results")
+    ]
     derived = {name: getattr(report, name) for name in ("ok", "verdict", "faults", "accuracy", "counts")}
     return {"format_version": FORMAT_VERSION, **derived, **record, "checks": checks}
 

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from adam_conformance.reports import text
 from adam_conformance.reports.elements import add
-from adam_conformance.reports.plots import draw, plots
+from adam_conformance.reports.plots import code_book_plots, draw, plots
 from adam_conformance.runner.results import Report, Verdict
 from adam_conformance.runner.verdicts import Verdicts
 from adam_oracle.clauses import CLAUSES
@@ -13,6 +13,10 @@ from adam_oracle.clauses import CLAUSES
 _LEGEND = (
     "Relative error of the bare update at the default settings, in units of roundoff u. "
     "The line is the bound. Dots are measured; hollow ones are outside the bound."
+)
+_BOOK_LEGEND = (
+    "Each code's magnitude, as a share of its block's scale. And the worst relative error of a stored value, "
+    "by its size within the block: at 1 it has been rounded to zero."
 )
 
 
@@ -72,12 +76,16 @@ def _report(parent: Element, level: int, title: str, report: Report, diagnosis_i
         for result in failures:
             add(parent, f"h{level + 2}", result.id)
             add(parent, "pre", text.failure_text(result))
-    if drawn := list(plots(report)):
-        add(parent, heading, "Error and bound")
-        add(parent, "p", _LEGEND)
-        grid = add(parent, "div", class_="plots")
-        for plot in drawn:
-            draw(grid, plot)
+    for topic, legend, source in (
+        ("Error and bound", _LEGEND, plots),
+        ("The quantiser", _BOOK_LEGEND, code_book_plots),
+    ):
+        if drawn := list(source(report)):
+            add(parent, heading, topic)
+            add(parent, "p", legend)
+            grid = add(parent, "div", class_="plots")
+            for plot in drawn:
+                draw(grid, plot)
     add(parent, heading, "Clauses")
     _clauses(parent, report)
     for section, entries in text.sections(report).items():

@@ -50,8 +50,8 @@ class Deaths:
             return Result(id, Status.ERROR, f"the process was killed {where}, as happens when it is out of memory")
         lines = [death.how]
         lines += [f"  at {file}:{line}, in {name}" for file, line, name in death.frames if is_theirs(file)][:1]
-        if death.place.scenario >= 0:
-            lines += scenario_lines(scenarios_of(subject)[death.place.scenario][1])
+        if 0 <= death.place.scenario < len(scenarios := scenarios_of(subject)):
+            lines += scenario_lines(scenarios[death.place.scenario][1])
         cause = Finding("crash", f"{where}, {death.how}", _ADVICE)
         evidence = Evidence(cause=cause, crash=death.how, broken=self._given_up)
         return Result(id, Status.FAILED, "\n".join(lines), evidence=evidence)

@@ -28,7 +28,7 @@ from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shrinker import ShrunkFailure
 from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, Place, Trail, heartbeat
 from adam_oracle.clauses import SHOULD
-from adam_oracle.dialects import parse_dialect
+from adam_oracle.dialects import has_maximum, parse_dialect
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
 from adam_oracle.formats import FORMATS, format_named
@@ -81,7 +81,7 @@ class Gate:
         try:
             if not self._deaths.at(LOADING):
                 self._load(implementation)
-            dtypes = asked or self.implementation.dtypes or self.implementation.default_dtypes
+            dtypes = asked or self.implementation.dtypes or self._default_dtypes()
             if self.legacy and not any(map(self.legacy.offers, dtypes)):
                 raise InputError(f"{self.legacy.name} has none of the dtypes to test, {', '.join(dtypes)}")
             self.suites = [Suite(self._subject(name, self.seed)) for name in dtypes]
@@ -109,11 +109,21 @@ class Gate:
                 self.implementation.close()
                 self.implementation = Implementation.unusable(str(implementation), _as_trouble(error))
 
+    def _default_dtypes(self) -> tuple[str, ...]:
+        """Codes and scales stand for float32 at best."""
+        return ("float32",) if self._precision("float32").quantised else self.implementation.default_dtypes
+
+    def _precision(self, dtype: str) -> Precision:
+        own = Precision.uniform(format_named(dtype)).declared(self.implementation.precision)
+        precision = replace(own.declared(self.options.precision), accumulate=self.options.accumulate or 1)
+        if precision.quantised and (precision.owns_params or has_maximum(self.dialect) or self.options.ranks):
+            raise InputError("quantised cannot be combined with master, compensated, AMSGrad or --adam-ranks")
+        return precision
+
     def _subject(self, dtype: str, seed: int | None) -> Subject:
-        precision = Precision.uniform(format_named(dtype)).declared(self.implementation.precision)
-        declared = precision.declared(self.options.precision)
-        declared = replace(declared, accumulate=self.options.accumulate) if self.options.accumulate else declared
-        subject = Subject(self.implementation, declared, self.dialect, self.legacy, seed, self.options.fixed_eps)
+        subject = Subject(
+            self.implementation, self._precision(dtype), self.dialect, self.legacy, seed, self.options.fixed_eps
+        )
         subject.trail, subject.fatal = self._trail, self._deaths.checks
         return subject
 

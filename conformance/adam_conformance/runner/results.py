@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from adam_oracle.clauses import SHOULD
 
@@ -43,6 +44,12 @@ class Finding:
     dtypes: list[str] = field(default_factory=list)
 
 
+class CodeBook(NamedTuple):
+    moment: str
+    codes: list[float]  # as shares of the block's scale
+    errors: list[list[float]]  # log₁₀ of such a share, and the worst relative error near it
+
+
 @dataclass
 class Evidence:
     """What the diagnosis and the summary need to know of a result, beyond its message."""
@@ -71,6 +78,7 @@ class Result:
     inconclusive: int = 0
     share_of_bound: float = 0.0  # the largest error, over its bound
     samples: list[list[float]] = field(default_factory=list)  # step, |g|, error in u, bound in u
+    books: list[CodeBook] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
 
     @property
@@ -102,6 +110,7 @@ class Result:
     def decoded(text: str) -> "Result":
         fields = json.loads(text)
         evidence = fields.pop("evidence")
+        fields["books"] = [CodeBook(*book) for book in fields["books"]]
         evidence["cause"] = evidence["cause"] and Finding(**evidence["cause"])
         return Result(**fields | {"status": Status(fields["status"])}, evidence=Evidence(**evidence))
 

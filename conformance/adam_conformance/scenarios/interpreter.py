@@ -119,11 +119,19 @@ class Playback:
             Progress(s, b.tiling.gather(s.inputs.params)) for s, b in zip(starts, self.batches, strict=True)
         ]
         self.conclusive = self.judged = 0
+        # Quantised state leaves the oracle's track, so each step is then judged from the optimizer's own state.
+        if self_audits := judging and self.subject.quantises(tensor.shape for tensor in scenario.tensors):
+            self.subject = self.subject.audited(self._count, scenario.judges_codes, scenario.judges_absent)
+        self._follows_lanes = not self_audits
         self.unlike_unbroken_run = ""  # how a step that was taken again after a load first differed
         self._groups = tuple(GroupState(group.settings) for group in scenario.groups[: scenario.early_groups])
         self._compares_bits = scenario.judges_bits and SAVE in scenario.events
         self._first_results: dict[tuple[int, Track], Array] = {}
         self._saved, self._interrupts, self._scaled_steps = _Checkpoint(None, []), False, 0
+
+    def _count(self, conclusive: int, judged: int) -> None:
+        self.conclusive += conclusive
+        self.judged += judged
 
     def run(self) -> "Playback":
         self._build()
@@ -299,11 +307,11 @@ class Playback:
                 if difference(before.theta, theta, ("before", "after")):
                     raise Failure("a tensor moves or decays in a step in which it has no gradient")
             elif isinstance(track, Step):
-                self._compare(batch, track, "params", theta, track.expected)
+                if self._follows_lanes:
+                    self._compare(batch, track, "params", theta, track.expected)
+                    self._count(batch.tiling.count(track.conclusive), batch.tiling.size)
+                    stepped.append((batch, track))
                 self._require_nan_to_show(batch, track, theta)
-                self.conclusive += batch.tiling.count(track.conclusive)
-                self.judged += batch.tiling.size
-                stepped.append((batch, track))
         self._require_same_bits()
         # A tensor that has yet to take a step may have no state to show.
         if self.scenario.judges_state and all(self.progress[i].track.steps for i in live):

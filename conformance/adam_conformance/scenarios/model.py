@@ -165,6 +165,7 @@ class Scenario(NamedTuple):
     judges_state: bool = True
     judges_gradients: bool = True
     judges_absent: bool = True  # a tensor that has gone without a gradient
+    judges_codes: bool = False  # the survey sets it where the state is quantised
     judges_bits: bool = True  # a step that is taken again after a load
 
     @property

@@ -81,6 +81,7 @@ class Owner(StrEnum):
     PARAM_LAYOUT = "layouts/parameter"
     GRAD_LAYOUT = "layouts/gradient"
     BOTH_LAYOUTS = "layouts/parameter-and-gradient"
+    QUANTISER = "quantised-state/in-scenarios"
     # Only recommended. They come last, so that no failure which needs them is blamed on another check.
     CHANGED_BETAS = "changed-betas/mid-run"
     ARRAY_SETTINGS = "tensor-settings/alpha-and-betas"

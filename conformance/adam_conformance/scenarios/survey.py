@@ -3,6 +3,7 @@
 from collections import defaultdict
 from contextlib import AbstractContextManager
 
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.subject import WIDTH, Need, Subject
 from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
@@ -33,12 +34,17 @@ def scenarios_of(subject: Subject) -> list[Sweep]:
     """All that the survey plays, each with the check that it is played for."""
     sets = [Covering.ONE_LIST if subject.samples_shapes else Covering.DEFAULT] + [Covering.DEEP] * subject.deep
     covered = ((Owner.PLAIN, scenario) for name in sets for scenario in covering.load(name))
-    return [*sweeps(subject.samples_shapes), *training_sweeps(subject), *covered]
+    scenarios = [*sweeps(subject.samples_shapes), *training_sweeps(subject), *covered]
+    if subject.quantisation:  # last, since their shapes are known only once the implementation has run
+        from adam_conformance.scenarios.quantised_sweeps import quantised_sweeps
+
+        scenarios += quantised_sweeps(subject.quantisation)
+    return scenarios
 
 
 def applies(owner: Owner, subject: Subject) -> bool:
     """Whether the implementation's kind and options leave any way to meet this check's conditions."""
-    inapplicable = subject.implementation.inapplicable
+    inapplicable = subject.implementation.inapplicable | (set() if subject.precision.quantised else {Ability.QUANTISED})
     return not _NEEDS[owner] or any(inapplicable.isdisjoint(needs) for needs in _NEEDS[owner])
 
 
@@ -51,7 +57,7 @@ class Survey:
         self._excused: dict[Owner, str] = {}  # why each is not checked, though its scenarios do not pass
         self._counts: dict[Owner, list[tuple[int, int]]] = defaultdict(list)
         self._left_out = [condition for condition in CONDITIONS if subject.unmet(*condition.needs)]
-        self._exact = not subject.precision.stochastic
+        self._exact = subject.is_repeatable
         self._blamed = 0
         self.stopped_by: Owner | None = None
 
@@ -65,7 +71,9 @@ class Survey:
         with self._playing(Owner.PLAIN):
             self._examine_the_plainest()
         for number, (owner, scenario) in enumerate(scenarios_of(self.subject)):
-            if not (self._unmet(owner) or self._planned(owner) in self.subject.fatal):
+            if not (
+                (self._unmet(owner) and owner is not Owner.QUANTISER) or self._planned(owner) in self.subject.fatal
+            ):
                 with self._playing(owner, number):
                     self._examine(scenario, owner)
         return self
@@ -135,7 +143,9 @@ class Survey:
     def _possible(self, scenario: Scenario) -> list[Scenario]:
         """Without what the adapter cannot do, and without what has been seen to fail."""
         whole = scenario._replace(
-            judges_bits=scenario.judges_bits and self._exact, ranks=self.subject.implementation.ranks
+            judges_bits=scenario.judges_bits and self._exact,
+            judges_codes=self.subject.precision.quantised,
+            ranks=self.subject.implementation.ranks,
         )
         return [part for part in without(whole, self._left_out) if part is whole or is_playable(part)]
 
@@ -151,7 +161,8 @@ class Survey:
                     return
 
     def _count(self, owner: Owner, scenario: Scenario, playback: Playback) -> None:
-        own = _OWN[owner]
+        """Unless the owner's own conditions had to be left out of it."""
+        own = _OWN[owner] if self.failures or self._excused or any(c.owner is owner for c in self._left_out) else []
         if owner in (Owner.PLAIN, Owner.SAMPLE) or not own or any(condition.is_in(scenario) for condition in own):
             self._counts[owner].append((playback.conclusive, playback.judged))
 

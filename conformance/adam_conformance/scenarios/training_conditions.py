@@ -110,6 +110,9 @@ def _lists_and_settings() -> Iterator[Condition]:
         lambda s: s.with_tensors(tensor._replace(dtype="") for tensor in s.tensors),
         Ability.MIXED_DTYPES,
     )
+    yield _of_scenario(
+        "", Owner.QUANTISER, lambda s: s.judges_codes, lambda s: s._replace(judges_codes=False), Ability.QUANTISED
+    )
     yield from map(under, ("bfloat16", "float64"))
     yield _of_event("β is changed in mid-run", Owner.CHANGED_BETAS, Action.SET_BETAS, Ability.SET_BETAS)
     yield _of_scenario(

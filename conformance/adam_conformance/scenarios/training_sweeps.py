@@ -52,7 +52,7 @@ def _checkpoints(usual: Scenario) -> Iterator[Sweep]:
             of_tensors(*lacking, decay=DECAY)._replace(events=(STEP, STEP, SAVE, STEP, load, STEP, STEP)),
         )
     for load in (RESUME, ROLL_BACK):
-        events = (STEP, _NEW_LR, STEP, SAVE, load, STEP, Event(Action.SET_LR, 0.53), STEP)
+        events = (STEP, _NEW_LR, STEP, SAVE, load, Event(Action.SET_LR, 0.53), STEP, _NEW_LR, STEP)
         yield Owner.RESUME, _ALONE._replace(events=events, scheduler=True)
     yield Owner.BETWEEN_CALLS, _ALONE._replace(events=(STEP, _INTERRUPT, STEP, STEP))
     yield Owner.BETWEEN_CALLS, usual._replace(events=(_INTERRUPT, STEP, _NEW_LR, _INTERRUPT, STEP, STEP))

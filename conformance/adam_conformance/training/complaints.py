@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from adam_conformance.judge import SYMBOLS
+from adam_conformance.stepwise import Rules, confirmed, joined
 from adam_conformance.training.explaining import diagnosis_lines
-from adam_conformance.training.judging import Rules, confirmed, joined
 from adam_conformance.training.leaves import Leaf
 from adam_conformance.training.tally import Tally
 from adam_conformance.training.tensors import pieces

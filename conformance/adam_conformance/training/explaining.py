@@ -8,7 +8,7 @@ import numpy as np
 from adam_conformance.diagnosis.arithmetic import dialect_finding
 from adam_conformance.diagnosis.suspects import relative_error, suspects, with_gradients
 from adam_conformance.runner.results import DIALECT, Finding
-from adam_conformance.training.judging import Elements, Judgement, Rules, judge
+from adam_conformance.stepwise import Elements, Judgement, Rules, judge
 from adam_oracle import equations
 from adam_oracle.dialects import all_dialects, has_maximum
 from adam_oracle.precision import Precision

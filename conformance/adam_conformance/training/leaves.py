@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from adam_conformance.stepwise import Elements
 from adam_conformance.training import trees
-from adam_conformance.training.judging import Elements
 from adam_conformance.training.tensors import Index, read, readable
 from adam_oracle.errors import InputError
 from adam_oracle.formats import Format

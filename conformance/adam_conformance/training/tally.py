@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.training.judging import Elements, Judgement
+from adam_conformance.stepwise import Elements, Judgement
 from adam_oracle.error_model.bounds import proves
 from adam_oracle.numbers import Array
 

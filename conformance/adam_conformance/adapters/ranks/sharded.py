@@ -113,8 +113,8 @@ class ShardedAdapter(TorchAdapter):
 
         return {name: [piece(*each) for each in enumerate(values)] for name, values in self.slot_values().items()}
 
-    def _assign(self, position: int, tensor: torch.Tensor, array: Array) -> None:
-        _local(tensor).copy_(_own_part(as_tensor(array), self._axis_of(position, tensor), self._mesh))
+    def _assign(self, position: int, holder: dict[str, Any], key: str, array: Array) -> None:
+        _local(holder[key]).copy_(_own_part(as_tensor(array), self._axis_of(position, holder[key]), self._mesh))
 
     def save_to(self, path: Path) -> None:
         self.save(SimpleNamespace(path=path))  # type: ignore[arg-type]  # the gate owns the folder

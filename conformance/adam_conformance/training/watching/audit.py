@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from adam_conformance.training.judging import Elements, Judgement, Rules, confirmed, joined, judge
+from adam_conformance.stepwise import Elements, Judgement, Rules, confirmed, joined, judge
 from adam_conformance.training.watching.continuity import Break, Continuity
 from adam_conformance.training.watching.journal import Journal
 from adam_conformance.training.watching.records import (

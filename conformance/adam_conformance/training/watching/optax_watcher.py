@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from adam_conformance.training.judging import Elements, Rules
+from adam_conformance.stepwise import Elements, Rules
 from adam_conformance.training.watching.audit import Sample, Watcher, WatchOptions
 from adam_conformance.training.watching.continuity import Break
 from adam_conformance.training.watching.marks import MARKED, Marks, marked_positions

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from adam_conformance.training.judging import Elements, Rules
+from adam_conformance.adapters.torch_quantised import Codes, codes_in
+from adam_conformance.stepwise import Elements, Rules
 from adam_conformance.training.watching.audit import Sample
 from adam_conformance.training.watching.marks import MARKED, Marks, marked_positions
 from adam_conformance.training.watching.records import ParameterRecord
@@ -33,13 +34,13 @@ class Watched:
     last_clean: int | None = None  # the t at which it was last seen to be finite throughout
     _index: torch.Tensor | None = None
 
-    def tensors(self, optimizer: torch.optim.Optimizer, keys: StateKeys) -> dict[str, torch.Tensor]:
+    def tensors(self, optimizer: torch.optim.Optimizer, keys: StateKeys) -> dict[str, torch.Tensor | Codes]:
         """Its weights and its moments, and by their own keys any other state of its shape."""
         state = optimizer.state.get(self.param, {})  # indexing would add an entry to the optimizer's defaultdict
-        tensors = {"params": local(self.param)}
+        tensors: dict[str, torch.Tensor | Codes] = {"params": local(self.param)}
         for name, key in keys.moments.items():
             if state.get(key) is not None:
-                tensors[name] = local(state[key])
+                tensors[name] = codes_in(state, key) or local(state[key])
                 if tensors[name].shape != tensors["params"].shape:
                     raise Unwatchable("its state has another shape than it has")
         if len(state) - (keys.t in state) >= len(tensors):
@@ -53,9 +54,9 @@ class Watched:
         holder = self.group if keys.t_on_group else optimizer.state.get(self.param, {})
         return holder.get(keys.t, 0)  # type: ignore[no-any-return]
 
-    def index(self, tensor: torch.Tensor, fresh: Array) -> tuple[Array, torch.Tensor]:
+    def index(self, tensor: torch.Tensor | Codes, fresh: Array) -> tuple[Array, torch.Tensor]:
         """The marked positions, then those that were hit, then the fresh ones."""
-        marked = marked_positions(tensor.numel())
+        marked = marked_positions(tensor.shape.numel())
         if self.hit.size or fresh.size:
             positions = np.concatenate([marked, self.hit, fresh])
             return positions, torch.from_numpy(positions).to(tensor.device)
@@ -72,6 +73,7 @@ class Reading:
     formats: dict[str, Format]
     values: dict[str, Array] = field(default_factory=dict)
     t: int = 0
+    quantised: frozenset[str] = frozenset()  # the moments that were read from codes
 
     def marks(self) -> Marks:
         hit = self.watched.hit.size
@@ -100,7 +102,7 @@ def read(
                 tensors["grads"] = local(watched.param.grad)
                 if tensors["grads"].shape != tensors["params"].shape:
                     raise Unwatchable("its gradient is sharded in another way than it is")
-            if not tensors["params"].numel():
+            if not tensors["params"].shape.numel():
                 raise Unwatchable("it has no elements in this process")
         except Unwatchable as reason:
             watched.record.not_checked = str(reason)
@@ -110,6 +112,7 @@ def read(
         readings.append(
             reading := Reading(watched, fresh, positions, {n: FORMAT_OF[x.dtype] for n, x in tensors.items()})
         )
+        reading.quantised = frozenset(name for name, tensor in tensors.items() if isinstance(tensor, Codes))
         for name, tensor in tensors.items():
             vectors.append(pick(tensor, index if tensor.device == index.device else index.to(tensor.device)))
             places.append((reading, name))
@@ -176,5 +179,6 @@ class Sampler:
         rules = Rules(
             settings, t, dialect, precision, self.corrected, not master and bool(self.hides_digits or suspect)
         )
-        elements = Elements({"params": theta, **old, "grads": grads}, {"params": result, **new})
+        plain = {name: values for name, values in new.items() if name not in after.quantised}
+        elements = Elements({"params": theta, **old, "grads": grads}, {"params": result, **plain})
         return Sample(after.watched.record, after.positions, elements, rules)

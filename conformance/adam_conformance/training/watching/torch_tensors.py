@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from adam_conformance.adapters.torch_quantised import Codes
 from adam_oracle.formats import FORMATS
 from adam_oracle.numbers import Array
 
@@ -35,8 +36,10 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def pick(tensor: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+def pick(tensor: torch.Tensor | Codes, positions: torch.Tensor) -> torch.Tensor:
     """By flat position. Not with `take`, which MPS lacks, nor through NumPy, which pins the storage's size."""
+    if isinstance(tensor, Codes):
+        return tensor.at(positions)
     if tensor.ndim == 1:
         return tensor.index_select(0, positions)
     if tensor.is_contiguous():
@@ -59,7 +62,7 @@ def to_host(vectors: Sequence[torch.Tensor]) -> list[Array]:
     return arrays
 
 
-def values_at(tensor: torch.Tensor, positions: Array) -> Array:
+def values_at(tensor: torch.Tensor | Codes, positions: Array) -> Array:
     return to_host([pick(tensor, torch.from_numpy(positions).to(tensor.device))])[0]
 
 
@@ -75,8 +78,9 @@ def hit_positions(gradient: torch.Tensor, count: int, random: np.random.Generato
     return np.asarray(random.choice(places, min(len(places), count), replace=False))
 
 
-def not_finite(tensors: Sequence[torch.Tensor]) -> list[bool]:
+def not_finite(held: Sequence[torch.Tensor | Codes]) -> list[bool]:
     """A sum is the cheapest pass that a NaN survives. One that overflows by itself is looked at again."""
+    tensors = [each.scales if isinstance(each, Codes) else each for each in held]
     sums = to_host([tensor.sum().view(1) for tensor in tensors])
     return [
         not (math.isfinite(total[0]) or bool(tensor.isfinite().all()))

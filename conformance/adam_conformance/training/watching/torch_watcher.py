@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from adam_conformance.adapters.torch_quantised import Codes
 from adam_conformance.training.watching.audit import Sample, Watcher, WatchOptions
 from adam_conformance.training.watching.continuity import Break
 from adam_conformance.training.watching.marks import MARKED, Marks
@@ -245,7 +246,8 @@ class TorchWatcher(Watcher):
         for reading in due if not bad else ():
             reading.watched.last_clean = reading.t
 
-    def _bad_element(self, watched: Watched, tensor: torch.Tensor, after_step: bool) -> BadElement:
+    def _bad_element(self, watched: Watched, held: torch.Tensor | Codes, after_step: bool) -> BadElement:
+        tensor = held.whole() if isinstance(held, Codes) else held
         position = np.array([int(tensor.isfinite().reshape(-1).to(torch.uint8).argmin())])
         tensors = watched.tensors(self._optimizer, self._keys)
         values: dict[str, float] = {

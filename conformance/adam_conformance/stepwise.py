@@ -7,7 +7,7 @@ import numpy as np
 from adam_conformance.judge import SYMBOLS, Intervals, WrongValue, comparable, wrong_elements
 from adam_oracle import equations
 from adam_oracle.dialects import Dialect
-from adam_oracle.equations import Settings, State
+from adam_oracle.equations import Coefficients, Settings, State, Step
 from adam_oracle.error_model import bounds
 from adam_oracle.numbers import EXACT, FAST, Array, Numbers
 from adam_oracle.precision import Precision
@@ -60,6 +60,17 @@ def joined(parts: list[Elements]) -> Elements:
         {name: np.concatenate([part.before[name] for part in parts], dtype=np.float64) for name in before},
         {name: np.concatenate([part.after[name] for part in parts], dtype=np.float64) for name in after},
     )
+
+
+def from_stored(moments: dict[str, Array]) -> Stepper:
+    """θ is formed from these new moments, as they are after quantising."""
+
+    def stepper(k: Coefficients, state: State, grads: Array, params: Array, numbers: Numbers) -> Step:
+        return equations.descend(
+            k, state, equations.accumulate(k, state, grads, params)._replace(**moments), params, numbers
+        )
+
+    return stepper
 
 
 class Judgement(NamedTuple):

@@ -11,13 +11,11 @@ from zoo.training.base import Base
 from zoo.training.registry import run_checks
 
 PAIRS = {name: pair for name, pair in all_pairs().items() if "ranks" not in pair.keywords}
-# The gate passes this one: no scenario changes α between a load and the next step.
-MISSED = ("RatePinned",)
 FLOAT32 = {"dtypes": ["float32"]}
 MIXED = {"dtypes": ["float32", "bfloat16"]}
 
 
-@pytest.mark.parametrize("name", [name for name in PAIRS if name not in MISSED])
+@pytest.mark.parametrize("name", PAIRS)
 def test_broken(name):
     PAIRS[name].assert_found()
 

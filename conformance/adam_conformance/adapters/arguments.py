@@ -9,13 +9,13 @@ from adam_oracle.dialects import parse_dialect
 from adam_oracle.errors import InputError
 
 # Each hyperparameter's spellings. Two names stand for β₁ and β₂.
-_SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
+SPELLINGS: dict[str, tuple[tuple[str, ...], ...]] = {
     "lr": (("lr",), ("learning_rate",)),
     "betas": (("betas",), ("b1", "b2"), ("beta1", "beta2"), ("beta_1", "beta_2")),
     "eps": (("eps",), ("epsilon",)),
     "weight_decay": (("weight_decay",), ("wd",)),
 }
-USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in _SPELLINGS.items()}
+USUAL: dict[str, tuple[str, ...]] = {ours: spellings[0] for ours, spellings in SPELLINGS.items()}
 NO_DECAY_ADVICE = "If it is plain Adam, declare that: pass --adam-dialect=no-decay."
 _SYMBOLS = {"lr": "α", "betas": "β", "eps": "ε", "weight_decay": "λ"}
 
@@ -26,12 +26,12 @@ def _named(names: tuple[str, ...], value: Any) -> dict[str, Any]:
 
 def spelled_as(keys: Collection[str], settings: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the settings that have a spelling among these keys, under it."""
-    found = ((names, value) for ours, value in settings.items() for names in _SPELLINGS[ours])
+    found = ((names, value) for ours, value in settings.items() for names in SPELLINGS[ours])
     return {k: v for names, value in found if all(n in keys for n in names) for k, v in _named(names, value).items()}
 
 
 def symbol_of(key: str) -> str:
-    return next((_SYMBOLS[ours] for ours, each in _SPELLINGS.items() if any(key in names for names in each)), key)
+    return next((_SYMBOLS[ours] for ours, each in SPELLINGS.items() if any(key in names for names in each)), key)
 
 
 class WrongSignature(InputError):
@@ -66,17 +66,17 @@ class Arguments:
         open_ended = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
         self.options = dict(options)
         self.names: dict[str, tuple[str, ...]] = {}
-        for ours, spellings in _SPELLINGS.items():
+        for ours, spellings in SPELLINGS.items():
             found = next((names for names in spellings if all(n in parameters for n in names)), None)
             # **keywords may lead to a constructor that has no decay.
             if found or (open_ended and not (ours == "weight_decay" and "no-decay" in parse_dialect(given.dialect))):
                 self.names[ours] = found or usual[ours]
-            elif ours != "weight_decay":
+            elif ours != "weight_decay" and not (ours == "eps" and given.fixed_eps is not None):
                 wanted = " and ".join(usual[ours])
                 hint = " (an optimizer without ε, such as Lion, is not Adam)" * (ours == "eps")
                 raise WrongSignature(name, f"it does not take {wanted}{hint}")
         theirs = [name for names in self.names.values() for name in names]
-        if clash := options.keys() & {*theirs, *_SPELLINGS}:
+        if clash := options.keys() & {*theirs, *SPELLINGS}:
             raise InputError(f"the option {min(clash)} cannot be set: the suite chooses the hyperparameters")
         if not open_ended and (unknown := options.keys() - parameters.keys()):
             raise InputError(f"{name} has no option {min(unknown)!r}; it takes {', '.join(parameters)}")
@@ -96,5 +96,5 @@ class Arguments:
 
     def keywords(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """What is no hyperparameter, such as `default_dtype`, passes through."""
-        others = {key: value for key, value in settings.items() if key not in _SPELLINGS}
+        others = {key: value for key, value in settings.items() if key not in SPELLINGS}
         return self.hyperparameters(settings) | others | self.options

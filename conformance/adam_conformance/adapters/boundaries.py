@@ -42,7 +42,8 @@ def _at(boundaries: Iterable[Boundary], settings: Settings) -> Settings:
 
 def find_refused(refusal: Callable[[Settings], str], accepted: Settings) -> dict[Boundary, str]:
     """Each boundary that is refused, and how. Most constructors take them all, so several are tried at once."""
-    doubtful = (boundary for kind in (_ZEROS, _ONES, _LARGE) if refusal(_at(kind, accepted)) for boundary in kind)
+    kinds = (_ZEROS, _ONES + _LARGE)  # what refuses 1 refuses more too
+    doubtful = (boundary for kind in kinds if refusal(_at(kind, accepted)) for boundary in kind)
     return {boundary: how for boundary in doubtful if (how := refusal(_at([boundary], accepted)))}
 
 

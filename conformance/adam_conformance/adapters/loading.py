@@ -17,6 +17,7 @@ from adam_conformance.adapters.accumulating import NOT_OFFERED, Accumulating
 from adam_conformance.adapters.arguments import NO_DECAY_ADVICE, Arguments, WrongSignature, signature_of
 from adam_conformance.adapters.implementation import Build, Implementation
 from adam_conformance.adapters.importing import locate, resolve
+from adam_conformance.adapters.kernel import is_kernel
 from adam_conformance.judge import BrokenAdapter
 from adam_conformance.runner.options import Options
 from adam_oracle.dialects import parse_dialect
@@ -84,13 +85,17 @@ def load_implementation(implementation: Any, options: Options, *, legacy: bool =
     if options.accumulate and options.accumulate > 1:
         loaded.build = functools.partial(Accumulating, loaded.build, options.accumulate)
         loaded.inapplicable = (loaded.inapplicable | NOT_OFFERED) - {Ability.BEGIN_UPDATE}
-    given = {key: getattr(options, key) for key in ("checkpoint", "ranks", "accumulate", "device")}
+    given = {
+        key: getattr(options, key) for key in ("checkpoint", "ranks", "accumulate", "device", "arrays", "fixed_eps")
+    }
     loaded.gate_options = {key: _name_of(value) if callable(value) else value for key, value in given.items() if value}
+    if "no-decay" in parse_dialect(options.dialect):  # which lets it do without weight_decay
+        loaded.gate_options["dialect"] = "no-decay"
     return loaded
 
 
 def load_legacy(implementation: Any, options: Options) -> Implementation:
-    plain = replace(options, options={}, checkpoint=None, ranks=None, accumulate=None)
+    plain = replace(options, options={}, checkpoint=None, ranks=None, arrays=None, accumulate=None)
     return load_implementation(implementation, plain, legacy=True)
 
 
@@ -100,8 +105,10 @@ def _framework(target: Any, name: str, options: Options) -> str | None:
     if isinstance(inner, type):
         bases = ((base.__module__.partition(".")[0], base.__name__) for base in inner.__mro__)
         return next((_BASE_CLASSES[base] for base in bases if base in _BASE_CLASSES), None)
+    if is_kernel(parameters := signature_of(target, name).parameters):
+        return "kernel"
     # A function that takes no parameters list can only be an optax-style factory.
-    first = next(iter(signature_of(target, name).parameters.values()), None)
+    first = next(iter(parameters.values()), None)
     if first and (first.name in ("learning_rate", "lr") or first.kind >= first.KEYWORD_ONLY):
         return "optax"
     only_for_torch = options.checkpoint or options.ranks or options.device not in (None, "cpu")
@@ -109,7 +116,9 @@ def _framework(target: Any, name: str, options: Options) -> str | None:
 
 
 def _load(framework: str, target: Any, name: str, options: Options) -> Implementation:
-    loaded: Implementation = importlib.import_module(f"{__package__}.{framework}_optimizer").load(target, name, options)
+    loaded: Implementation = importlib.import_module(
+        f"{__package__}.{framework}" + "_optimizer" * (framework != "kernel")
+    ).load(target, name, options)
     return loaded
 
 
@@ -140,8 +149,10 @@ def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: obje
 
 
 def _refuse_options(name: str, framework: str | None, options: Options) -> None:
-    if options.device not in (None, "cpu") and framework not in ("torch", "optax"):
+    if options.device not in (None, "cpu") and framework not in ("torch", "optax", "kernel"):
         raise InputError(f"--adam-device moves torch and JAX optimizers only, and {name} is neither")
+    if options.arrays and framework != "kernel":
+        raise InputError(f"--adam-arrays is for bare kernels only, and {name} is none")
     for option in ("checkpoint", "ranks"):
         if getattr(options, option) is not None and framework != "torch":
             raise InputError(f"--adam-{option} is for torch optimizers only, and {name} is none")

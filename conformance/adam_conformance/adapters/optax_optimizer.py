@@ -2,8 +2,7 @@
 
 import functools
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -12,9 +11,9 @@ import optax
 
 from adam_conformance.adapters.arguments import USUAL, Arguments
 from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
+from adam_conformance.adapters.jax_arrays import describe, device_of, mode_for
 from adam_conformance.runner.options import Options
 from adam_oracle.equations import Settings
-from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
 
 _USUAL = USUAL | {"lr": ("learning_rate",), "betas": ("b1", "b2")}
@@ -25,24 +24,19 @@ Groups = tuple[dict[str, Any], ...]
 def load(target: Any, name: str, options: Options) -> Implementation:
     jit = bool(options.options.get("compile", True))
     arguments = Arguments(target, name, options, positional=0, usual=_USUAL, ours_too=["compile"])
-    platform, _, index = (options.device or "cpu").partition(":")
-    try:
-        device = jax.devices(platform)[int(index or 0)]
-    except (RuntimeError, IndexError, ValueError) as error:
-        raise InputError(f"JAX cannot use the device {options.device!r}: {error}") from None
+    device = device_of(options)
     program = _Program(target, arguments, device, jit)
     mode = "under jit, with traced hyperparameters" if program.traced else "eagerly"
-    return Implementation(
+    loaded = Implementation(
         name,
         functools.partial(OptaxAdapter, program),
         defaults=arguments.defaults,
-        versions={"optax": optax.__version__, "jax": jax.__version__},
-        compiles_per_shape=True,
+        versions={"optax": optax.__version__},
         inapplicable=TORCH_ALONE,
-        # Metal has no float64, and a TPU's is a pair of float32.
-        default_dtypes=("float32",) if device.platform.lower() in ("tpu", "metal") else ("float32", "float64"),
         notes=[f"It ran {mode}, on {device.platform}."],
     )
+    describe(loaded, device)
+    return loaded
 
 
 class _Program:
@@ -99,11 +93,8 @@ class OptaxAdapter:
         self._earlier_leaves: list[Any] = []
         self.add_group(params, **settings)
 
-    @contextmanager
-    def _mode(self) -> Iterator[None]:
-        # With x64 on, optax computes parts of a float32 step in float64, which users do not get.
-        with jax.enable_x64(self._needs_x64), jax.default_device(self.program.device):
-            yield
+    def _mode(self) -> AbstractContextManager[None]:
+        return mode_for(self.params, self.program.device)
 
     def _fresh_state(self) -> Any:
         with self._mode():
@@ -125,7 +116,6 @@ class OptaxAdapter:
         if "state" in vars(self):
             self._earlier_leaves = jax.tree.leaves(vars(self).pop("state"))
         self.params += params
-        self._needs_x64 = any(array.dtype in (np.float64, np.complex128) for array in self.params)
         self.labels += (len(self.groups),) * len(params)
         self.groups += (settings,)
 

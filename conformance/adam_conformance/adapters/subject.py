@@ -88,6 +88,8 @@ class Subject:
         self.refused: dict[Boundary, str] = {}  # by the constructor, each with its refusal
         self._refused_later: list[Boundary] = []  # as a new α too
         self.precisions = {self.name: self.precision}  # of all the dtypes that the run tests
+        self.quick = False
+        self.may_pack = True  # not after a death, whose check a pack would hide
         self.trail = Trail()
         self.fatal: frozenset[str] = frozenset()  # the checks that have ended an earlier process
 
@@ -98,6 +100,11 @@ class Subject:
     @property
     def samples_shapes(self) -> bool:
         return self.implementation.compiles_per_shape and not self.deep
+
+    @property
+    def packs(self) -> bool:
+        """Whether runs share an optimizer. Judging quantised state costs more than that would save."""
+        return self.may_pack and not self.precision.quantised
 
     def smoke_test(self) -> Driver:
         """Two steps, of which only the form of the results matters."""

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
-from adam_conformance.adapters.torch_arrays import as_tensor
+from adam_conformance.adapters.memory import whole_buffer
+from adam_conformance.adapters.torch_arrays import as_array, as_tensor
 from adam_oracle.numbers import Array
 
 
 class SharedMemory:
     """On the CPU, tensors use the arrays' own memory."""
+
+    as_numpy = staticmethod(as_array)
 
     def keep(self, array: Array) -> torch.Tensor:
         """A parameter, for as long as the optimizer lives."""
@@ -36,15 +38,13 @@ class MirroredMemory(SharedMemory):
         self._lent: _Mirrors = {}
 
     def _view(self, array: Array, mirrors: _Mirrors) -> torch.Tensor:
-        view, whole = as_tensor(array), array
+        view = as_tensor(array)
         if not array.size:
             return view.to(self._device, copy=True)
-        while isinstance(whole.base, np.ndarray):
-            whole = whole.base
-        host = as_tensor(whole.ravel("K").view(array.dtype))
+        buffer, offset = whole_buffer(array)
+        host = as_tensor(buffer)
         if host.data_ptr() not in mirrors:
             mirrors[host.data_ptr()] = host, host.to(self._device, copy=True)
-        offset = (view.data_ptr() - host.data_ptr()) // array.itemsize
         # detach: a tensor of its own over that memory, as a model's parameter is, and no view for autograd
         return mirrors[host.data_ptr()][1].as_strided(view.shape, view.stride(), offset).detach()
 

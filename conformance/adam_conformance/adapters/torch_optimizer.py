@@ -15,6 +15,7 @@ from adam_conformance.adapters.importing import locate
 from adam_conformance.adapters.proxies import Within
 from adam_conformance.adapters.torch_adapter import Setup, TorchAdapter
 from adam_conformance.adapters.torch_checkpoints import StateDictHelpers
+from adam_conformance.adapters.torch_memory import SharedMemory, memory_on
 from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
 from adam_oracle.numbers import Array
@@ -66,20 +67,29 @@ def _device(options: Options) -> torch.device:
     return device
 
 
+def _describe(loaded: Implementation, device: torch.device) -> None:
+    loaded.versions["torch"] = str(torch.__version__)
+    loaded.default_dtypes = tuple(dtype for dtype in loaded.default_dtypes if _has(device, dtype))
+    loaded.notes += [f"It ran on {device}."] * (device.type != "cpu")
+
+
+def for_kernels(loaded: Implementation, options: Options) -> SharedMemory:
+    _describe(loaded, device := _device(options))
+    return memory_on(device)
+
+
 def load(target: Any, name: str, options: Options) -> Implementation:
     setup = setup_of(target, name, options, device := _device(options))
     through = getattr(options.checkpoint, "__qualname__", options.checkpoint)
     loaded = Implementation(
         name,
         functools.partial(_build, setup),
-        default_dtypes=tuple(dtype for dtype in ("float32", "float64") if _has(device, dtype)),
         defaults=setup.arguments.defaults,
-        versions={"torch": str(torch.__version__)},
-        notes=[f"It ran on {device}."] * (device.type != "cpu")
-        + [f"Checkpoints went through {through}."] * bool(through),
+        notes=[f"Checkpoints went through {through}."] * bool(through),
         compiles_per_shape=setup.compiled,
         inapplicable=frozenset({Ability.SHARDS, Ability.BEGIN_UPDATE}),
     )
+    _describe(loaded, device)
     if getattr(getattr(target, "func", target), "__module__", "").startswith("torchao.") and not setup.compiled:
         # It compiles its step anew for each shape and each setting, which would take hours.
         loaded.build = functools.partial(

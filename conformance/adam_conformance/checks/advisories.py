@@ -99,7 +99,6 @@ def _refuses(subject: Subject, settings: Settings, tensors: int = 1) -> bool:
 
 
 def _nonsense(suite: Suite, result: Result) -> None:
-    suite.subject.start(DYADIC, [_ones(suite.subject, "params")])  # refusing everything is no merit
     if accepted := [name for name, settings in _NONSENSE.items() if not _refuses(suite.subject, settings)]:
         raise Failure(f"it accepts {', '.join(accepted)}")
 

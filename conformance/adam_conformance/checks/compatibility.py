@@ -7,12 +7,11 @@ from dataclasses import replace
 from adam_conformance.adapter import Trait
 from adam_conformance.adapters.implementation import Build
 from adam_conformance.checks.suite import Check, Suite
-from adam_conformance.checks.vectors import record, verify
+from adam_conformance.checks.vectors import in_turn, judge, record
 from adam_conformance.judge import Crash, Failure, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios.owners import Owner
 from adam_oracle.cases import Case
-from adam_oracle.catalogue import PLAIN_LANES
 from adam_oracle.numbers import Array
 
 _AT_ZERO = ("update/defaults", "update/dyadic", "epsilon/around-default", "bias-correction/long-memories")
@@ -31,7 +30,9 @@ def _verified(suite: Suite, ids: tuple[str, ...], result: Result) -> Iterator[tu
     suite.subject.require_exact_bits()
     for id in filter(suite.cases.__contains__, ids):
         suite.control(id)
-        yield suite.cases[id], verify(suite.subject, suite.vector(id), result)
+        vector, recorded = suite.vector(id), suite.alone(id)
+        judge(suite.subject, vector, in_turn(vector.case.lanes), recorded, result)
+        yield vector.case, recorded
 
 
 def _record(suite: Suite, case: Case, decay: float, build: Build | None = None) -> Array:
@@ -48,8 +49,8 @@ def _require_equal(case: Case, runs: dict[str, Array], cause: Finding) -> None:
 def _same_for_every_decay(suite: Suite, result: Result) -> None:
     suite.subject.require(Trait.OWNS_PARAMS)
     suite.survey.pass_blame(Owner.REPEATABLE, Owner.REPEATABLE)
-    for case, plain in _verified(suite, _AT_ZERO[:2], result):
-        for decay in _DECAYS:
+    for (case, plain), decays in zip(_verified(suite, _AT_ZERO[:2], result), (_DECAYS[:1], _DECAYS[1:]), strict=False):
+        for decay in decays:
             _require_equal(case, {"λ=0": plain, f"λ={decay}": _record(suite, case, decay)}, DECAY_LEAKS)
 
 
@@ -62,13 +63,15 @@ def _legacy(suite: Suite, result: Result) -> None:
         raise NotChecked(f"the older implementation has no {subject.name}")
     subject.require(Trait.OWNS_PARAMS)
     cause = Finding("legacy-differs", "the results at θ = 0 are within bounds, but not exactly the older ones")
-    for case, _ in _verified(suite, _AT_ZERO, result):
+    # A library's own plain Adam is held to less, since the other checks compare it and the decays too.
+    for case, plain in _verified(suite, _AT_ZERO if subject.legacy else _AT_ZERO[:1], result):
         try:
             with subject.legacy.surroundings() if subject.legacy else nullcontext():
                 old = _record(suite, case, 0.0, older)
         except Crash as crash:
             raise type(crash)(f"in the older implementation, {crash}") from None
-        for decay in (0.0,) if "decay-after" in subject.dialect else (0.0, *_DECAYS[:2]):
+        _require_equal(case, {"older": old, "λ=0": plain}, cause)
+        for decay in _DECAYS[:2] if subject.legacy and "decay-after" not in subject.dialect else ():
             _require_equal(case, {"older": old, f"λ={decay}": _record(suite, case, decay)}, cause)
 
 
@@ -76,5 +79,5 @@ def _plain_adam(suite: Suite, result: Result) -> None:
     if (twin := suite.subject.implementation.twin) is None:
         raise NotChecked("only the built-in adapters have a plain-Adam twin")
     cause = Finding("twin-differs", "λ = 0 is within bounds, but not exactly the library's plain Adam")
-    for case, ours in _verified(suite, (PLAIN_LANES.id, "update/common-gan", Owner.CHANGED_PARAMS), result):
+    for case, ours in _verified(suite, (_AT_ZERO[1], Owner.CHANGED_PARAMS), result):
         _require_equal(case, {"plain Adam": _record(suite, case, 0.0, twin), "λ=0": ours}, cause)

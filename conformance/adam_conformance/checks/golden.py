@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from adam_conformance.adapter import Trait
+from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.boundaries import ACCEPTED
 from adam_conformance.adapters.subject import WIDTH
-from adam_conformance.checks.suite import Check, Suite
+from adam_conformance.checks.packing import WITH_A_MATRIX
+from adam_conformance.checks.suite import QUICK_CASES, Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
-from adam_conformance.judge import Blocked, Failure, Intervals, bounds_away
+from adam_conformance.judge import Blocked, Failure, Intervals, NotChecked, bounds_away
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shapes import PLAIN_SHAPE
-from adam_conformance.scenarios.sweeps import TALL
 from adam_oracle.cases import Case
 from adam_oracle.catalogue import STEADY
 from adam_oracle.equations import Setting
@@ -47,7 +47,8 @@ _BESIDE: dict[Owner, Callable[[Case], Case]] = {
 def checks(suite: Suite) -> Iterator[Check]:
     yield from (Check(id, partial(_vector, id)) for id in suite.case_ids if id != STEADY.id)
     yield Check(ACCEPTED, lambda suite, result: None)  # the gate fails it if the constructor has refused a value
-    yield Check("shapes/every-case-in-a-list", _every_case_in_a_list)
+    if not suite.subject.quick:
+        yield Check("shapes/every-case-in-a-list", _every_case_in_a_list)
 
 
 def _vector(id: str, suite: Suite, result: Result) -> None:
@@ -55,8 +56,15 @@ def _vector(id: str, suite: Suite, result: Result) -> None:
     case, tiling = vector.case, in_turn(vector.case.lanes)
     if case.clause == Owner.CHANGED_PARAMS.clause and id != "caller-params/fed-back":
         subject.require(Trait.OWNS_PARAMS)
+    packed = suite.packed(id)
+    if subject.quick and not packed and id not in QUICK_CASES:
+        subject.require(Ability.ADD_GROUP)
+        if needs(case):  # otherwise its pack has failed, and each case must show whether it is to blame
+            raise NotChecked("the quick depth has no room for it")
     try:
-        recorded = suite.observed[id] = record(subject, case, tiling).astype(np.float64)
+        recorded = suite.observed[id] = (packed.recorded if packed else record(subject, case, tiling)).astype(
+            np.float64
+        )
         _measure(suite, vector, recorded[:, : case.lanes], result)
         judge(subject, vector, tiling, recorded, result, [f"The case, {id}, is there to catch {case.catches}."])
     except Failure:
@@ -97,11 +105,14 @@ def _every_case_in_a_list(suite: Suite, result: Result) -> None:
     """The scenarios keep to ordinary values. A larger matrix's own code path must meet the extreme ones too."""
     subject = suite.subject
     for id, case in suite.cases.items():
-        if subject.unmet(*needs(case)) or id.startswith(("update/common", "hyperparameter-range/pairs")):
+        if not suite.is_for_a_matrix(id):
+            continue
+        if (packed := suite.packed(id)) and packed.beside:
+            result.count(packed.beside.conclusive, packed.beside.conclusive + packed.beside.inconclusive)
             continue
         vector = suite.vector(id).first(min(len(case.steps), 4 if case.changes_lr else 2))
         try:
-            verify(subject, vector, result, in_turn(case.lanes, (PLAIN_SHAPE, TALL)))
+            verify(subject, vector, result, in_turn(case.lanes, WITH_A_MATRIX))
         except Failure as failure:
             suite.control(id)
             suite.survey.pass_blame(Owner.LIST, Owner.BLOCKS)

@@ -31,8 +31,10 @@ MOST_WINDOWS = (WIDTH - 1) // len(_WAKING)
 
 
 def checks(suite: Suite) -> Iterator[Check]:
-    yield Check(STEADY.id, _steady)
     yield Check("step-count/long-run", _long_run)
+    if suite.subject.quick:
+        return
+    yield Check(STEADY.id, _steady)
     if applies(Owner.DEFAULT_DTYPE, suite.subject):
         yield Check(Owner.DEFAULT_DTYPE.value, _counts_under_bfloat16)
 
@@ -72,7 +74,7 @@ def _long_run(suite: Suite, result: Result) -> None:
     subject = suite.subject
     suite.control()
     can_jump = not (subject.unmet(Ability.SET_STATE) or subject.deep)
-    for starts in [_NEAR] if can_jump else [_NEAR, _MIDDLE, _FAR + _DEEP if subject.deep else _FAR]:
+    for starts in [_NEAR] if can_jump or subject.quick else [_NEAR, _MIDDLE, _FAR + _DEEP if subject.deep else _FAR]:
         wake_up(suite, starts, 4, result)
 
 

@@ -26,11 +26,11 @@ _DEEP_LISTS: dict[str, list[list[Shape]]] = {
 def checks(suite: Suite) -> Iterator[Check]:
     subject = suite.subject
     for owner in Owner:
-        if owner is Owner.MILLION and not subject.samples_shapes:
+        if owner is Owner.MILLION and not (subject.samples_shapes or subject.quick):
             yield Check(owner.value, partial(_lists, _MILLION))
         elif owner.is_planned(subject.samples_shapes) and applies(owner, subject):
             yield Check(owner.value, partial(_report, owner))
-    if subject.samples_shapes:
+    if subject.samples_shapes and not subject.quick:
         yield Check("shapes/hundred-tensors", partial(_lists, [[(3,)] * 100]))
         yield Check("shapes/every-tail-and-border", lambda suite, result: subject.require(Trait.COMPILES_PER_SHAPE))
     if subject.deep:
@@ -48,7 +48,7 @@ def _report(owner: Owner, suite: Suite, result: Result) -> None:
         raise NotChecked("the run tests only one dtype")
     if owner is Owner.COMPLEX and suite.subject.precision.params.dtype.itemsize == 2:
         raise NotChecked("there are no complex numbers of 16-bit parts")
-    if owner not in (*suite.cases, STEADY.id):
+    if owner not in suite.cases or (suite.subject.quick and owner == STEADY.id):
         suite.survey.require_met(owner)
     suite.survey.report(owner, result)
 

@@ -1,29 +1,44 @@
 """What the checks of one subject share: its golden vectors and its survey of the scenarios."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from adam_conformance.adapter import Trait
+from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.subject import Subject
-from adam_conformance.checks.vectors import verify
+from adam_conformance.checks.packing import WITH_A_MATRIX, Passed, as_groups, schedule_of, with_a_matrix
+from adam_conformance.checks.vectors import needs, verify
 from adam_conformance.judge import Blocked, Failure, Intervals
 from adam_conformance.runner.results import Result
 from adam_conformance.scenarios.survey import Survey
+from adam_conformance.supervision.trail import PACK
 from adam_oracle import vector_files
 from adam_oracle.cases import Case
-from adam_oracle.catalogue import PLAIN_LANES, golden_cases
+from adam_oracle.catalogue import PLAIN_LANES, STEADY, golden_cases
 from adam_oracle.numbers import FAST, Array
 from adam_oracle.solve import Expected, Vector, solve, trajectory
 
 _shipped = cache(partial(vector_files.load, quantities=("params",)))
+# Cases that are there for their settings, which a group can have as well as an optimizer.
+_SETTINGS_ALONE = ("update/common", "hyperparameter-range/pairs")
+# The quick depth gives these an optimizer each. The others are groups of one more, where they can be.
+QUICK_CASES = (
+    PLAIN_LANES.id,
+    "epsilon/around-default",
+    "accuracy/many-digits",
+    "gradient-range/mixed",
+    "learning-rate/small-changes",
+)
 
 
 class Suite:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
+        self._packed: dict[str, Passed | None] = {}
+        self._alone: dict[str, Array] = {}
         self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
         departs = subject.dialect or subject.precision.words or subject.fixed_eps is not None
         self._shipped = {} if departs else _shipped(subject.name)
@@ -42,6 +57,40 @@ class Suite:
     @cached_property
     def survey(self) -> Survey:
         return Survey(self.subject).run()
+
+    def _pack_of(self, case: Case) -> Hashable | None:
+        """What the cases that are groups of one optimizer have in common; None for a case that has its own."""
+        subject, schedule = self.subject, schedule_of(case)
+        if subject.unmet(Ability.ADD_GROUP, *needs(case)) or case.start.t or case.id == STEADY.id:
+            return None
+        if subject.quick:
+            return None if case.id in QUICK_CASES or schedule else ()
+        is_chosen = case.id.startswith((*_SETTINGS_ALONE, "decay/")) and not subject.samples_shapes
+        return (schedule, self.is_for_a_matrix(case.id)) if is_chosen else None
+
+    def packed(self, id: str) -> Passed | None:
+        """The case's results, if it has passed in an optimizer that it shares with more."""
+        subject, pack = self.subject, self._pack_of(self.cases[id])
+        if id not in self._packed and subject.packs:
+            members = [id] if pack is None else [each.id for each in self.cases.values() if self._pack_of(each) == pack]
+            self._packed |= dict.fromkeys(members)
+            has_matrix = self.is_for_a_matrix(id) and not subject.quick
+            with suppress(Failure), subject.trail.within(PACK):
+                if pack is not None:
+                    shapes = WITH_A_MATRIX if has_matrix else WITH_A_MATRIX[:1]
+                    self._packed |= as_groups(subject, list(map(self.vector, members)), shapes)
+                elif has_matrix:
+                    self._packed[id] = with_a_matrix(subject, self.vector(id))
+        return self._packed.get(id)
+
+    def is_for_a_matrix(self, id: str) -> bool:
+        return not (id.startswith(_SETTINGS_ALONE) or id == STEADY.id or self.subject.unmet(*needs(self.cases[id])))
+
+    def alone(self, id: str) -> Array:
+        """The case's results in the usual tensor, for comparing bits. It must be right."""
+        if id not in self._alone:
+            self._alone[id] = verify(self.subject, self.vector(id))
+        return self._alone[id]
 
     def vector(self, id: str) -> Vector:
         if id not in self._vectors:
@@ -63,7 +112,10 @@ class Suite:
     def control(self, id: str = PLAIN_LANES.id, steps: int | None = None) -> None:
         """A check that stands on this golden case is not to blame where the case fails by itself."""
         try:
-            verify(self.subject, self.vector(id).first(steps) if steps else self.vector(id))
+            if steps:
+                verify(self.subject, self.vector(id).first(steps))
+            elif not self.packed(id):
+                self.alone(id)
         except Failure:
             raise Blocked(id) from None
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from adam_conformance.adapter import Ability
+from adam_conformance.checks.packing import WITH_A_MATRIX
 from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.judge import Failure, Mismatch, difference
 from adam_conformance.runner.results import Result
@@ -25,7 +26,6 @@ from adam_conformance.scenarios.model import (
     of_tensors,
 )
 from adam_conformance.scenarios.owners import Owner
-from adam_conformance.scenarios.shapes import PLAIN_SHAPE
 from adam_conformance.scenarios.sweeps import TALL
 from adam_conformance.scenarios.tiling import flatten
 from adam_oracle.equations import Settings
@@ -51,7 +51,7 @@ def checks(suite: Suite) -> Iterator[Check]:
 
 def _slight_decay(suite: Suite, result: Result) -> None:
     """Beside updates of all sizes, decay far below a last digit should still tip its share of the roundings."""
-    subject, shapes = suite.subject, (PLAIN_SHAPE, TALL)
+    subject, shapes = suite.subject, WITH_A_MATRIX
     suite.control()
     suite.survey.pass_blame(Owner.DECAY, Owner.DECAY)
     lr = 1e-4

@@ -7,6 +7,7 @@ from importlib import import_module
 
 _COMMANDS = {
     "check": "run the gate without pytest",
+    "harness": "write a drop-in harness for C or Rust, with an example",
     "vectors": "generate, check or export the golden vectors",
 }
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 from adam_conformance.runner import command_line, flags
 from adam_conformance.runner.project import project_file
 from adam_conformance.runner.targets import TABLE, Target, choose
+from adam_conformance.supervision.progress import Progress
 from adam_conformance.supervision.supervisor import supervise
 from adam_conformance.supervision.trail import PENDING, Trail
 from adam_oracle.errors import InputError
@@ -68,6 +69,7 @@ def _gate(targets: list[Target], destinations: list[Path], trail: Trail, verbose
     from adam_conformance.runner.run import Run
     from adam_conformance.runner.verdicts import Verdicts
 
+    trail.progress = Progress(lambda line: print(line, file=sys.stderr, flush=True))
     with closing(Run(targets, destinations, trail)) as run:
         gates = {target.name: run.gate(number) for number, target in enumerate(targets)}
         verdicts = Verdicts(targets, {name: g.report([g.run(id) for id in g.ids]) for name, g in gates.items()})

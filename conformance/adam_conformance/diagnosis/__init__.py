@@ -98,7 +98,7 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
     if not wrong:
         late = (
             []
-            if any(r.evidence.cause and r.clause == Owner.LATE_T.clause for r in failed)
+            if suite.subject.quick or any(r.evidence.cause and r.clause == Owner.LATE_T.clause for r in failed)
             else onset.find(seen, failed)
         )
         return suite.subject.dialect if seen.fit(suite.subject.dialect) is not None else None, late + causes
@@ -118,7 +118,7 @@ def _investigate(suite: Suite, failed: list[Result], hint: Dialect | None) -> tu
         return None, [neighbour]
     if extreme := ranges.find(seen):
         return None, extreme + structural + _causes([r for r in failed if r.clause == Owner.PAUSE.clause])
-    return None, causes or onset.find(seen, failed)
+    return None, causes or ([] if suite.subject.quick else onset.find(seen, failed))
 
 
 def _on_one_path(finding: Finding) -> Finding:

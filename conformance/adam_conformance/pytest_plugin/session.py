@@ -5,6 +5,7 @@ import gc
 import sys
 from collections import Counter
 from collections.abc import Generator, Sequence
+from contextlib import nullcontext
 
 import pytest
 
@@ -19,6 +20,7 @@ from adam_conformance.runner.results import Evidence, Report, Result, Status, Ve
 from adam_conformance.runner.run import Run
 from adam_conformance.runner.targets import TOOL, Target
 from adam_conformance.runner.verdicts import ExitStatus, Verdicts
+from adam_conformance.supervision.progress import Progress
 from adam_conformance.supervision.trail import PENDING, Trail
 
 _COLOURS = {Verdict.CONFORMS: "green", Verdict.PARTIAL: "yellow", Verdict.ERROR: "red", Verdict.FAILS: "red"}
@@ -43,6 +45,7 @@ class GateSession:
         else:
             config.pluginmanager.register(workers.Controller(config, self.run))
         self.run.trail.keep_stderr()
+        self.run.trail.progress = Progress(self._show_progress)
         self.run.trail.promise(PENDING)
         config.pluginmanager.register(collection := Collection(config))
         self.collection = collection
@@ -54,6 +57,11 @@ class GateSession:
             gc.freeze()
             config.add_cleanup(gc.unfreeze)
             atexit.register(gc.freeze)  # and so would the last one, as the process ends
+
+    def _show_progress(self, line: str) -> None:
+        capture = self.config.pluginmanager.get_plugin("capturemanager")
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            print(f"\n{line}", end=" ", file=sys.stderr, flush=True)  # a worker's standard output leads nowhere
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, object, object]:

@@ -106,6 +106,7 @@ def headline(report: Report) -> str:
     if report.verdict == Verdict.PARTIAL:
         waived = len(report.with_status(Status.WAIVED))
         gaps = [f"{n} of {report.planned} checks {what}" for n, what in ((unrun, "not run"), (waived, "waived")) if n]
+        gaps += ["only the quick depth was run"] * (report.depth == "quick")
         gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
         return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}.{_gaps_in_coverage(report)}"
     failed = Counter(result.dtype for result in report.with_status(Status.FAILED))

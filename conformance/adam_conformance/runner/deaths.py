@@ -8,7 +8,7 @@ from adam_conformance.checks import SMOKE_TEST
 from adam_conformance.runner.results import Evidence, Finding, Result, Status
 from adam_conformance.scenarios.model import scenario_lines
 from adam_conformance.scenarios.survey import scenarios_of
-from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, MOST_DEATHS, Death
+from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, MOST_DEATHS, PACK, Death
 
 _ADVICE = "Run that check with -s to see what it prints, or with check() under a debugger."
 
@@ -16,7 +16,7 @@ _ADVICE = "Run that check with -s to see what it prints, or with check() under a
 class Deaths:
     def __init__(self, deaths: Sequence[Death]) -> None:
         self._deaths = deaths
-        self._fatal = [death for death in deaths if death.place.check != DIAGNOSIS]
+        self._fatal = [death for death in deaths if death.place.check not in (DIAGNOSIS, PACK)]
         # The checks, without their dtype, that must not be run again.
         self.checks = frozenset(death.place.check.partition("/")[2] or SMOKE_TEST.id for death in self._fatal)
         self._given_up = (

@@ -26,7 +26,7 @@ from adam_conformance.runner.results import Report, Result, Status
 from adam_conformance.runner.waivers import apply_waivers, read_waivers
 from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.shrinker import ShrunkFailure
-from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, Place, Trail, heartbeat
+from adam_conformance.supervision.trail import DIAGNOSIS, LOADING, PACK, Place, Trail, heartbeat
 from adam_oracle.clauses import SHOULD
 from adam_oracle.dialects import has_maximum, parse_dialect
 from adam_oracle.equations import Settings
@@ -39,8 +39,6 @@ _IMPORT_ALLOWANCE = 30.0
 
 
 def _seed(options: Options) -> int | None:
-    if options.depth not in ("default", "deep"):
-        raise InputError(f"unknown depth {options.depth!r}; the valid ones are default and deep")
     if options.depth == "deep":
         return secrets.randbelow(2**32) if options.seed is None else options.seed
     if options.seed is not None:
@@ -120,10 +118,12 @@ class Gate:
             raise InputError("quantised cannot be combined with master, compensated, AMSGrad or --adam-ranks")
         return precision
 
-    def _subject(self, dtype: str, seed: int | None) -> Subject:
+    def _subject(self, dtype: str, seed: int | None, depth_matters: bool = True) -> Subject:
         subject = Subject(
             self.implementation, self._precision(dtype), self.dialect, self.legacy, seed, self.options.fixed_eps
         )
+        subject.quick = self.options.depth == "quick" and depth_matters
+        subject.may_pack = not self._deaths
         subject.trail, subject.fatal = self._trail, self._deaths.checks
         return subject
 
@@ -244,6 +244,8 @@ class Gate:
             for waiver in unmatched:
                 if not any(map(waiver.matches, possible)):
                     yield f"the waiver {waiver.pattern!r} ({waiver.place}) matches no check"
+        if (death := self._deaths.at(PACK)) and not self._deaths.checks:
+            yield f"while several scenarios were played at once, {death.how}"
         if not report.results:
             yield "no check was run"
         elif not report.with_status(Status.FAILED):
@@ -256,7 +258,7 @@ class Gate:
     def _possible_checks(self, dtype: str) -> Iterator[str]:
         yield from Owner
         for seed in (None, 0):
-            yield from plan_checks(Suite(self._subject(dtype, seed)))
+            yield from plan_checks(Suite(self._subject(dtype, seed, depth_matters=False)))
 
 
 def _as_trouble(error: BaseException) -> Trouble:

@@ -32,11 +32,16 @@ class Options:
     checkpoint: object = None
     ranks: int | None = None
     accumulate: int | None = None
+    arrays: str | None = None
     folder: Path = Path()  # where relative paths start
 
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout <= _LONGEST_TIMEOUT:
             raise InputError(f"the timeout must be between 0 and {_LONGEST_TIMEOUT} seconds, not {self.timeout}")
+        refuse_unknown(
+            "kind of array", filter(None, [self.arrays and self.arrays.strip().lower()]), ("numpy", "torch", "jax")
+        )
+        refuse_unknown("depth", [self.depth], ("quick", "default", "deep"))
         for name, most in _MOST.items():
             if (count := getattr(self, name)) is not None and (type(count) is not int or not 1 <= count <= most):
                 raise InputError(f"{name} must be a whole number from 1 to {most}, not {count!r}")

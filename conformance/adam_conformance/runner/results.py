@@ -147,7 +147,7 @@ class Report:
         if self.errors:
             return Verdict.ERROR
         narrowed = len(self.results) < self.planned or self.with_status(Status.WAIVED) or self.fixed_eps is not None
-        return Verdict.PARTIAL if narrowed else Verdict.CONFORMS
+        return Verdict.PARTIAL if narrowed or self.depth == "quick" else Verdict.CONFORMS
 
     @property
     def ok(self) -> bool:

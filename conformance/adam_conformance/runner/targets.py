@@ -22,6 +22,7 @@ _VALUES: dict[str, tuple[tuple[type, ...], str]] = {
     "legacy": _TEXT,
     "depth": _TEXT,
     "checkpoint": _TEXT,
+    "arrays": _TEXT,
     **dict.fromkeys(("seed", "ranks", "accumulate"), ((int,), "a whole number")),
     "strict": ((bool,), "true or false"),
     "device": _TEXT,

@@ -72,7 +72,7 @@ def shrink(
     interpreter: Interpreter, scenario: Scenario, failure: Failure, left_out: Sequence[Condition]
 ) -> ShrunkFailure:
     """It never brings in a condition that is `left_out`: that fails already, and would take the blame."""
-    most = MOST_COMPILED_PLAYS if interpreter.subject.samples_shapes else MOST_PLAYS
+    most = MOST_COMPILED_PLAYS if interpreter.subject.samples_shapes or interpreter.subject.quick else MOST_PLAYS
     absent = [condition for condition in left_out if not condition.is_in(scenario)]
     played: dict[Scenario, Failure | None] = {scenario: failure}
 

@@ -11,20 +11,22 @@ from adam_conformance.scenarios import covering
 from adam_conformance.scenarios.condition import without
 from adam_conformance.scenarios.conditions import CONDITIONS, may_be_refused
 from adam_conformance.scenarios.covering import Covering
-from adam_conformance.scenarios.interpreter import Interpreter, Playback
+from adam_conformance.scenarios.interpreter import Interpreter
 from adam_conformance.scenarios.model import DECAY, Scenario, Tensor, is_playable, of_tensors
 from adam_conformance.scenarios.owners import Owner
+from adam_conformance.scenarios.packing import Pack, packs
 from adam_conformance.scenarios.shrinker import ShrunkFailure, shrink
 from adam_conformance.scenarios.sweeps import TALL, Sweep, sweeps
 from adam_conformance.scenarios.training_conditions import REFUSABLE
 from adam_conformance.scenarios.training_sweeps import training_sweeps
+from adam_conformance.supervision.trail import PACK
 
 NOT_REPEATABLE = Finding(
     "not-repeatable",
     "two new optimizers give different results for the same run",
     "Look for state that outlives its optimizer, memory that is not initialised, or randomness.",
 )
-_MOST_SHRUNK = 20
+_MOST_SHRUNK, _MOST_SHRUNK_QUICKLY = 20, 2
 _OWN = {owner: [condition for condition in CONDITIONS if condition.owner is owner] for owner in Owner}
 _NEEDS = {owner: [condition.needs for condition in own if condition.needs] for owner, own in _OWN.items()}
 _WITH_TAIL = of_tensors(Tensor((WIDTH,)))
@@ -32,6 +34,10 @@ _WITH_TAIL = of_tensors(Tensor((WIDTH,)))
 
 def scenarios_of(subject: Subject) -> list[Sweep]:
     """All that the survey plays, each with the check that it is played for."""
+    if subject.quick:
+        from adam_conformance.scenarios.quick import quick_sweeps
+
+        return list(quick_sweeps())
     sets = [Covering.ONE_LIST if subject.samples_shapes else Covering.DEFAULT] + [Covering.DEEP] * subject.deep
     covered = ((Owner.PLAIN, scenario) for name in sets for scenario in covering.load(name))
     scenarios = [*sweeps(subject.samples_shapes), *training_sweeps(subject), *covered]
@@ -59,6 +65,7 @@ class Survey:
         self._left_out = [condition for condition in CONDITIONS if subject.unmet(*condition.needs)]
         self._exact = subject.is_repeatable
         self._blamed = 0
+        self._passed: dict[Scenario, tuple[int, int]] = {}
         self.stopped_by: Owner | None = None
 
     def run(self) -> "Survey":
@@ -70,13 +77,42 @@ class Survey:
             return self
         with self._playing(Owner.PLAIN):
             self._examine_the_plainest()
-        for number, (owner, scenario) in enumerate(scenarios_of(self.subject)):
-            if not (
-                (self._unmet(owner) and owner is not Owner.QUANTISER) or self._planned(owner) in self.subject.fatal
-            ):
+        numbered = list(enumerate(scenarios_of(self.subject)))
+        is_packed = self.subject.packs and not (self.subject.samples_shapes or self.subject.quick)
+        for pack in packs(numbered) if is_packed else (Pack([member]) for member in numbered):
+            due = [(number, sweep) for number, sweep in pack.members if self._is_due(sweep[0])]
+            if len(due) > 1 and self._passes_as_one(Pack(due)):
+                continue
+            for number, (owner, scenario) in due:
                 with self._playing(owner, number):
                     self._examine(scenario, owner)
         return self
+
+    def _is_due(self, owner: Owner) -> bool:
+        can_meet = not self._unmet(owner) or owner is Owner.QUANTISER  # whose sweeps judge θ too
+        return can_meet and self._planned(owner) not in self.subject.fatal
+
+    def _passes_as_one(self, pack: Pack) -> bool:
+        if self.failures or self._excused:
+            return False
+        try:
+            with self.subject.trail.within(PACK):
+                counts = [self._played(part) for part in self._possible(pack.scenario)]
+        except Failure as failure:
+            return type(failure) is Crash and may_be_refused(pack.scenario)
+        for number, (_, (owner, _)) in enumerate(pack.members):  # each check gets an equal share of the proof
+            share = len(pack.members)
+            self._counts[owner] += [
+                ((proved + number) // share, (judged + number) // share) for proved, judged in counts
+            ]
+        return True
+
+    def _played(self, scenario: Scenario) -> tuple[int, int]:
+        """The conclusive results, and all that were judged. Several checks may have the same scenario."""
+        if scenario not in self._passed:
+            playback = self.interpreter.play(scenario)
+            self._passed[scenario] = playback.conclusive, playback.judged
+        return self._passed[scenario]
 
     def _playing(self, owner: Owner, number: int = -1) -> AbstractContextManager[None]:
         # A death cannot be shrunk, and must not be forgiven as an advisory.
@@ -84,7 +120,8 @@ class Survey:
         return self.subject.trail.within(f"{self.subject.name}/{owner}", number)
 
     def _examine_the_plainest(self) -> None:
-        self._compare_runs()
+        if not self.subject.quick:
+            self._compare_runs()
         self._examine(Scenario(), Owner.PLAIN)
         if self.failures.keys() - {Owner.REPEATABLE} and self.interpreter.failure(self._possible(Scenario())[0]):
             if Owner.PLAIN in self.failures and not self.interpreter.failure(self._possible(_WITH_TAIL)[0]):
@@ -106,6 +143,8 @@ class Survey:
         if self._counts[owner] or owner in self.failures:
             return
         self.subject.require(*self._unmet(owner))
+        if self.subject.quick and not self.failures:
+            raise NotChecked("the quick depth has no room for it")
         if excuses := [reason for other, reason in self._excused.items() if other.clause == owner.clause]:
             raise NotChecked(excuses[0])
         earlier = [failed for failed in self.failures if failed.rank < owner.rank]
@@ -147,12 +186,13 @@ class Survey:
             judges_codes=self.subject.precision.quantised,
             ranks=self.subject.implementation.ranks,
         )
-        return [part for part in without(whole, self._left_out) if part is whole or is_playable(part)]
+        parts = [part for part in without(whole, self._left_out) if part is whole or is_playable(part)]
+        return parts[:1] if self.subject.quick and not self.failures else parts
 
     def _examine(self, scenario: Scenario, owner: Owner) -> None:
         for part in [] if self.stopped_by else self._possible(scenario):
             try:
-                self._count(owner, part, self.interpreter.play(part))
+                self._count(owner, part, self._played(part))
             except Failure as failure:
                 if type(failure) is Crash and may_be_refused(part):
                     continue
@@ -160,18 +200,23 @@ class Survey:
                     self._examine(scenario, owner)
                     return
 
-    def _count(self, owner: Owner, scenario: Scenario, playback: Playback) -> None:
+    def _count(self, owner: Owner, scenario: Scenario, counts: tuple[int, int]) -> None:
         """Unless the owner's own conditions had to be left out of it."""
         own = _OWN[owner] if self.failures or self._excused or any(c.owner is owner for c in self._left_out) else []
         if owner in (Owner.PLAIN, Owner.SAMPLE) or not own or any(condition.is_in(scenario) for condition in own):
-            self._counts[owner].append((playback.conclusive, playback.judged))
+            self._counts[owner].append(counts)
+        if self.subject.quick:  # where no check has scenarios of its own
+            for other in {
+                c.owner for c in CONDITIONS if c.owner is not owner and c not in self._left_out and c.is_in(scenario)
+            }:
+                self._counts[self._planned(other)].append((0, 0))
 
     def _blame(self, scenario: Scenario, failure: Failure, sweep: Owner) -> bool:
         """Whether a check was blamed that had not been, so that there is something new to work round."""
         # A failure that cannot be placed is its sweep's, but must not be forgiven as an advisory.
         sweep = Owner.BESIDE_ABSENT if sweep is Owner.ABSENT else sweep
         self._blamed += 1
-        if isinstance(failure, Hang) or self._blamed > _MOST_SHRUNK:
+        if isinstance(failure, Hang) or self._blamed > (_MOST_SHRUNK_QUICKLY if self.subject.quick else _MOST_SHRUNK):
             self.failures.setdefault(sweep, ShrunkFailure(scenario, failure))
             if isinstance(failure, Hang) and failure.evidence.broken:
                 self.stopped_by = sweep

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import permutations, product
 
 from adam_conformance.scenarios.conditions import LAUNCH_BORDERS
-from adam_conformance.scenarios.drawing import CHECKPOINTS, EMPTY_SHAPES
+from adam_conformance.scenarios.drawing import EMPTY_SHAPES
 from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
 from adam_conformance.scenarios.model import (
     ADD_GROUPS,
@@ -37,7 +37,7 @@ Sweep = tuple[Owner, Scenario]
 # Large and tall enough for libraries to change kernels, take it for an embedding, or quantise its state.
 TALL: Shape = (1088, 4)
 DECAYING = ORDINARY._replace(weight_decay=DECAY)
-_MANY_DIGITS = Settings(1 / 3, (2 / 7, 5 / 9), 3 / 11, 2 / 3)
+MANY_DIGITS = Settings(1 / 3, (2 / 7, 5 / 9), 3 / 11, 2 / 3)
 _VIEWS: dict[Layout, list[Shape]] = {
     Layout.TRANSPOSED: [(75, 67), (6, 6)],  # larger than a tile and no multiple of one; and square
     Layout.CHANNELS_LAST: [(2, 3, 4, 5), (2, 3, 2, 3, 2)],
@@ -113,7 +113,6 @@ def _checkpoints(one: Scenario) -> Iterator[Sweep]:
         (Owner.RESUME_ELSEWHERE, RESUME_ELSEWHERE),
         (Owner.ROLLBACK, ROLL_BACK),
     ):
-        yield owner, one._replace(events=(STEP, STEP, SAVE, STEP, load, STEP, STEP))
         # A save after a save, after a change of α, straight after a load, and in a run that was itself resumed.
         chain = (
             STEP,
@@ -132,7 +131,6 @@ def _checkpoints(one: Scenario) -> Iterator[Sweep]:
             STEP,
         )
         yield owner, one._replace(events=(*chain, load, STEP, STEP))
-    yield Owner.RESUME, one._replace(events=(STEP, *CHECKPOINTS[-1], STEP))
 
 
 def _groups(samples_shapes: bool) -> Iterator[Sweep]:
@@ -183,7 +181,7 @@ def sweeps(samples_shapes: bool) -> Iterator[Sweep]:
     }.items():
         yield owner, of_tensors(Tensor(), special, decay=DECAY, steps=3)
     yield from _groups(samples_shapes)
-    yield from _checkpoints(decaying.with_settings(lambda _: _MANY_DIGITS))
+    yield from _checkpoints(decaying.with_settings(lambda _: MANY_DIGITS))
     yield Owner.CHANGED_PARAMS, of_tensors(Tensor(gradient=Gradient.ZERO, theta=Theta.CHANGED))
     yield _dozens_of_steps(samples_shapes)
     if samples_shapes:

@@ -42,34 +42,29 @@ def _usual(samples_shapes: bool) -> Scenario:
 
 
 def _checkpoints(usual: Scenario) -> Iterator[Sweep]:
-    for load in (RESUME, RESUME_ELSEWHERE, ROLL_BACK):
-        yield Owner.EARLY_SAVE, _ALONE._replace(events=(SAVE, STEP, load, STEP, STEP))
+    yield Owner.EARLY_SAVE, _ALONE._replace(events=(SAVE, STEP, ROLL_BACK, STEP, STEP, RESUME, STEP, STEP))
     # Never, at first, and only from the save on; before a tensor that has one, and after.
-    lacking = [Tensor(absent=steps) for steps in ((0, 1), (), (0, 1, 2, 3), (1,), (0, 1))]
-    for load in (RESUME, ROLL_BACK):
-        yield (
-            Owner.NO_GRADIENT_YET,
-            of_tensors(*lacking, decay=DECAY)._replace(events=(STEP, STEP, SAVE, STEP, load, STEP, STEP)),
-        )
-    for load in (RESUME, ROLL_BACK):
-        events = (STEP, _NEW_LR, STEP, SAVE, load, Event(Action.SET_LR, 0.53), STEP, _NEW_LR, STEP)
-        yield Owner.RESUME, _ALONE._replace(events=events, scheduler=True)
-    yield Owner.BETWEEN_CALLS, _ALONE._replace(events=(STEP, _INTERRUPT, STEP, STEP))
+    lacking = of_tensors(*(Tensor(absent=steps) for steps in ((0, 1), (), (0, 1, 2, 3), (1,), (0, 1))), decay=DECAY)
+    yield Owner.NO_GRADIENT_YET, lacking._replace(events=(STEP, STEP, SAVE, STEP, ROLL_BACK, STEP, RESUME, STEP, STEP))
+    after_load = (Event(Action.SET_LR, 0.53), STEP, _NEW_LR, STEP)
+    events = (STEP, _NEW_LR, STEP, SAVE, ROLL_BACK, *after_load, RESUME, *after_load)
+    yield Owner.RESUME, _ALONE._replace(events=events, scheduler=True)
     yield Owner.BETWEEN_CALLS, usual._replace(events=(_INTERRUPT, STEP, _NEW_LR, _INTERRUPT, STEP, STEP))
 
 
 def _loss_scaling(usual: Scenario) -> Iterator[Sweep]:
-    modes = {Owner.LOSS_SCALE: Scaling.LEFT_TO_THE_STEP, Owner.UNSCALED_FIRST: Scaling.UNSCALED_FIRST}
-    yield from ((owner, _ALONE._replace(scaling=scaling)) for owner, scaling in modes.items())
     # An overflow's value says which tensor has it.
-    events = (_OVERFLOW, STEP, _NEW_LR, Event(Action.OVERFLOW, -1), STEP, SAVE, _OVERFLOW, _OVERFLOW, RESUME, STEP)
-    yield from ((Owner.OVERFLOW, usual._replace(events=events, scaling=scaling)) for scaling in modes.values())
+    events = (_OVERFLOW, STEP, _NEW_LR, Event(Action.OVERFLOW, -1), STEP, _OVERFLOW, _OVERFLOW, STEP)
+    left = usual._replace(events=(*events, SAVE, _OVERFLOW, RESUME, STEP), scaling=Scaling.LEFT_TO_THE_STEP)
+    yield from ((owner, left) for owner in (Owner.LOSS_SCALE, Owner.OVERFLOW))
+    yield Owner.UNSCALED_FIRST, usual._replace(events=events, scaling=Scaling.UNSCALED_FIRST)
 
 
 def _lists(subject: Subject, usual: Scenario) -> Iterator[Sweep]:
     empty, (*filled, last) = Group((), OTHER), usual.groups
-    for groups in [(last, empty)] if subject.samples_shapes else [(*filled, empty, last), (last, empty), (empty, last)]:
-        yield Owner.EMPTY_GROUP, usual._replace(groups=groups)
+    yield Owner.EMPTY_GROUP, usual._replace(groups=(last, empty) if subject.samples_shapes else (*filled, empty, last))
+    if not subject.samples_shapes:
+        yield Owner.EMPTY_GROUP, usual._replace(groups=(empty, last, empty)).without(Action.SAVE, Action.RESUME)
     if len(dtypes := list(subject.precisions)) > 1:
         # Each dtype comes first in its own run, unless that would cost a compilation.
         start = 0 if subject.samples_shapes else dtypes.index(subject.name)
@@ -77,8 +72,8 @@ def _lists(subject: Subject, usual: Scenario) -> Iterator[Sweep]:
         shapes = [(5,), (3, 4)] if subject.samples_shapes else [(5,), TALL]
         mixed = of_tensors(*(Tensor(shape, dtype=name) for shape in shapes for name in names), decay=DECAY)
         yield Owner.MIXED_DTYPES, mixed._replace(events=_BUSY)
-    for dtype in ("bfloat16", "float64"):
-        yield Owner.DEFAULT_DTYPE, usual._replace(default_dtype=dtype)
+    yield Owner.DEFAULT_DTYPE, usual._replace(default_dtype="bfloat16")
+    yield Owner.DEFAULT_DTYPE, usual._replace(default_dtype="float64").without(Action.SAVE, Action.RESUME)
 
 
 def _shards(ranks: int) -> Iterator[Sweep]:

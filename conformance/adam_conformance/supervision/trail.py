@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import NamedTuple, NoReturn
 
+from adam_conformance.supervision.progress import Progress
+
 # The file's parts: the place, the exit status that is due, and then faulthandler's dump.
 _PLACE, _STATUS, _DUMP = 0, 256, 512
 _LONGEST_DUMP = 1 << 20
@@ -17,7 +19,7 @@ _RELAYED = "relayed "
 # The timer is a thread, so it is not set anew for every call, but runs this much longer.
 _SLACK = 0.5
 # Places that are no check.
-LOADING, DIAGNOSIS = "loading", "diagnosis"
+LOADING, DIAGNOSIS, PACK = "loading", "diagnosis", "several-scenarios"
 PENDING = -1
 # Each one costs a new start, and perhaps the whole time limit. After this many the implementation is not run again.
 MOST_DEATHS = 2
@@ -60,6 +62,7 @@ class Trail:
         self._timeout: float | None = None
         self._timer_due = 0.0
         self._stderr: int | None = None
+        self.progress: Progress | None = None
 
     def _write(self, offset: int, text: str) -> None:
         if self.file is not None:
@@ -88,13 +91,11 @@ class Trail:
     def at(self, place: Place, timeout: float | None) -> Iterator[None]:
         """A death in here is the implementation's. So is a call that takes longer than `timeout`."""
         global _timed
-        if self.file is None:
-            yield
-            return
         was_enabled = faulthandler.is_enabled()
-        faulthandler.enable(self.file)
+        if self.file is not None:
+            faulthandler.enable(self.file)
         self.mark(place)
-        self._timeout, _timed = timeout, self if timeout else None
+        self._timeout, _timed = timeout, self
         try:
             yield
         finally:
@@ -103,9 +104,9 @@ class Trail:
                 faulthandler.cancel_dump_traceback_later()
                 self._timer_due = 0.0
             self.mark(None)
-            if was_enabled:
+            if self.file is not None and was_enabled:
                 faulthandler.enable(self._stderr or 2)
-            else:
+            elif self.file is not None:
                 faulthandler.disable()
 
     @contextmanager
@@ -118,8 +119,11 @@ class Trail:
         finally:
             self.mark(outer)
 
-    def restart_timer(self) -> None:
-        if (now := monotonic()) > self._timer_due and self._timeout and self.file is not None:
+    def beat(self) -> None:
+        now = monotonic()
+        if self.progress and self._place:
+            self.progress.beat(now, self._place.check)
+        if now > self._timer_due and self._timeout and self.file is not None:
             self._timer_due = now + _SLACK
             # It needs neither the interpreter's lock nor a signal, so it also ends a loop in native code.
             faulthandler.dump_traceback_later(self._timeout + _SLACK, file=self.file, exit=True)
@@ -163,4 +167,4 @@ _timed: Trail | None = None
 def heartbeat() -> None:
     """Before each call into the implementation."""
     if _timed:
-        _timed.restart_timer()
+        _timed.beat()

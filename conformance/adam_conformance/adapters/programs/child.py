@@ -45,8 +45,8 @@ class Child:
     def _pipes(self) -> tuple[IO[bytes] | None, ...]:
         return self._process.stdin, self._process.stdout, self._process.stderr
 
-    def exchange(self, request: Sequence[memoryview], parse: Callable[[bytes], T], size: int) -> tuple[T, bytearray]:
-        """Send a request; return what `parse` makes of the reply's line, and the `size` bytes that follow."""
+    def exchange(self, request: Sequence[memoryview], parse: Callable[[bytes], tuple[T, int]]) -> tuple[T, bytearray]:
+        """Send a request; return what `parse` makes of the reply's line, and as many bytes as it says follow."""
         deadline = time.monotonic() + self.timeout
         self._unsent = [part for part in request if len(part)]
         self._send()
@@ -57,7 +57,7 @@ class Child:
             self._wait(deadline, f" after writing {bytes(self._received[:120])!r}" if self._received else "")
         line = bytes(self._received[:end])
         del self._received[: end + 1]
-        parsed = parse(line)
+        parsed, size = parse(line)
         while len(self._received) < size:
             self._wait(deadline, f" after {len(self._received)} of the {size} bytes of its reply")
         if len(self._received) > size:

@@ -1,26 +1,24 @@
 """`exec:COMMAND`: a program in any language, behind the same adapter interface as a Python class."""
 
 import functools
-import math
 import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from adam_conformance.adapter import Ability, State
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.adapters.programs import protocol
+from adam_conformance.adapters.programs.adapter import ProgramAdapter
 from adam_conformance.adapters.programs.child import Child, Timeout
 from adam_conformance.judge import Crash, Hang
 from adam_conformance.runner.flags import PROGRAM_TIMEOUT
 from adam_conformance.runner.options import Options
 from adam_oracle.errors import InputError
-from adam_oracle.formats import format_named
 from adam_oracle.numbers import Array
-from adam_oracle.precision import Precision
 
 T = TypeVar("T")
 # Each one costs the whole time limit, so after this many the program is not started again.
@@ -83,20 +81,28 @@ class Program:
             cause = "not found" if isinstance(error, FileNotFoundError) else str(error)
             raise Crash(f"cannot start {self.words[0]!r}: {cause}") from None
         self._last_answered = ""
-        return self._exchange(protocol.GREETING, [], protocol.parse_handshake, 0)[0]
+        return self._exchange(protocol.GREETING, [], lambda reply: (protocol.parse_handshake(reply), 0))[0]
 
-    def request(self, line: str, arrays: Sequence[Array] = (), reply_bytes: int = 0) -> bytearray:
-        return self._exchange(line, arrays, lambda reply: protocol.parse_reply(reply, reply_bytes), reply_bytes)[1]
+    def request(self, line: str, arrays: Sequence[Array] = (), reply_bytes: int | None = 0) -> bytearray:
+        """`reply_bytes` is None where the program chooses."""
+        return self._exchange(line, arrays, lambda reply: (None, protocol.parse_reply(reply, reply_bytes)))[1]
+
+    def free_slot(self) -> int:
+        """No check keeps more optimizers alive than there are slots."""
+        if self.child is None:
+            self.start()
+        self.created += 1
+        return (self.created - 1) % protocol.SLOTS
 
     def _exchange(
-        self, line: str, arrays: Sequence[Array], parse: Callable[[bytes], T], size: int
+        self, line: str, arrays: Sequence[Array], parse: Callable[[bytes], tuple[T, int]]
     ) -> tuple[T, bytearray]:
         child = self.child
         if child is None:
             raise Crash("the program is no longer running")
         request = b"".join([f"{line}\n".encode(), *(array.ravel().view(np.uint8).data for array in arrays)])
         try:
-            answer = child.exchange([memoryview(request)], parse, size)
+            answer = child.exchange([memoryview(request)], parse)
         except protocol.Refusal as refusal:
             raise Crash(f"the program answered {str(refusal)!r}\n  request: {line[:200]}") from None
         except protocol.Violation as violation:
@@ -122,72 +128,3 @@ class Program:
         child, self.child = self.child, None
         if child:
             child.close(grace)
-
-
-class ProgramAdapter:
-    copies_arrays = ignores_shapes = pairs_arguments = True
-
-    def __init__(
-        self,
-        program: Program,
-        handshake: protocol.Handshake,
-        params: list[Array],
-        *,
-        lr: float,
-        betas: tuple[float, float],
-        eps: float,
-        weight_decay: float,
-    ) -> None:
-        if program.child is None:
-            program.start()
-        self.program, self.lr = program, lr
-        self.precision = Precision.uniform(format_named(params[0].dtype.name)).declared(handshake.precision)
-        self.shapes = [array.shape for array in params]
-        self.slot = program.created % protocol.SLOTS  # no check keeps more optimizers alive than there are slots
-        program.created += 1
-        self.owns_params = "owns_params" in handshake.abilities
-        if "set_lr" in handshake.abilities:
-            self.set_lr = functools.partial(setattr, self, "lr")
-        if "state" in handshake.abilities:
-            self.get_state = self.save = self._get_state
-            self.set_state = self.load = self._set_state
-        numbers = " ".join(repr(float(number)) for number in (lr, *betas, eps, weight_decay))
-        sizes = " ".join(str(array.size) for array in params)
-        program.request(f"new {self.slot} {self.precision.params.name} {numbers} {len(params)} {sizes}")
-
-    def step(self, grads: list[Array], params: list[Array]) -> list[Array]:
-        return self.repeat_step(grads, params, 1)
-
-    def repeat_step(self, grads: list[Array], params: list[Array], count: int) -> list[Array]:
-        dtypes = (self.precision.grads.dtype, self.precision.params.dtype)
-        sent = [*(np.asarray(grad, dtypes[0]) for grad in grads), *params]
-        line = f"step {self.slot} {float(self.lr)!r} {count}"
-        returned_grads, results = self._split(self.program.request(line, sent, self._bytes(dtypes)), dtypes)
-        for grad, returned in zip(grads, returned_grads, strict=True):
-            grad[...] = returned  # so that a gradient overwritten in the child shows here
-        return results
-
-    def _get_state(self) -> State:
-        dtypes = (self.precision.m.dtype, self.precision.v.dtype)
-        reply = self.program.request(f"get {self.slot}", (), 8 + self._bytes(dtypes))
-        m, v = self._split(reply[8:], dtypes)
-        return {"t": int.from_bytes(reply[:8], "little", signed=True), "m": m, "v": v}
-
-    def _set_state(self, state: State) -> None:
-        moments = ((state["m"], self.precision.m), (state["v"], self.precision.v))
-        arrays = [np.asarray(array, format.dtype) for tensors, format in moments for array in tensors]
-        self.program.request(f"set {self.slot} {state['t']}", arrays)
-
-    def _bytes(self, dtypes: Sequence[np.dtype[Any]]) -> int:
-        return sum(map(math.prod, self.shapes)) * sum(dtype.itemsize for dtype in dtypes)
-
-    def _split(self, payload: bytearray, dtypes: Sequence[np.dtype[Any]]) -> list[list[Array]]:
-        """One list of tensors for each dtype."""
-        lists: list[list[Array]] = []
-        offset = 0
-        for dtype in dtypes:
-            lists.append([])
-            for shape in self.shapes:
-                lists[-1].append(np.frombuffer(payload, dtype, math.prod(shape), offset).reshape(shape))
-                offset += lists[-1][-1].nbytes
-        return lists

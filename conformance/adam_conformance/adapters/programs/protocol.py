@@ -1,6 +1,7 @@
 """The text lines of the exec: protocol, which docs/protocol.md specifies."""
 
 import re
+from enum import StrEnum
 from typing import NamedTuple
 
 from adam_oracle.errors import InputError
@@ -11,8 +12,22 @@ from adam_oracle.words import split_words
 VERSION = 1
 LONGEST_LINE = 4096
 SLOTS = 4
-ABILITIES = ("set_lr", "state", "owns_params")
+MOST_REPEATS = 32
+LARGEST_CHECKPOINT = 2**30
 GREETING = f"hello {VERSION}"
+
+
+class Offer(StrEnum):
+    """The abilities that a handshake can declare."""
+
+    SET_LR = "set_lr"
+    STATE = "state"
+    OWNS_PARAMS = "owns_params"
+    SHAPES = "shapes"
+    STRIDES = "strides"
+    GROUPS = "groups"
+    ABSENT = "absent"
+    CHECKPOINTS = "checkpoints"
 
 
 class Violation(Exception):
@@ -25,7 +40,7 @@ class Refusal(Exception):
 
 class Handshake(NamedTuple):
     dtypes: tuple[str, ...]
-    abilities: frozenset[str]
+    abilities: frozenset[Offer]
     precision: list[str]
 
 
@@ -49,25 +64,30 @@ def parse_handshake(line: bytes) -> Handshake:
         raise Violation(f"its handshake has the unknown field {min(fields)!r}")
     if not dtypes:
         raise Violation("its handshake declares no dtypes")
-    if unknown := set(abilities) - set(ABILITIES):
-        raise Violation(f"it declares the unknown ability {min(unknown)!r}; there are {', '.join(ABILITIES)}")
+    if unknown := set(abilities) - set(Offer):
+        raise Violation(f"it declares the unknown ability {min(unknown)!r}; there are {', '.join(Offer)}")
+    if Offer.STRIDES in abilities and Offer.SHAPES not in abilities:
+        raise Violation("it declares strides, which need shapes too")
     try:
         for dtype in dtypes:
             Precision.uniform(format_named(dtype)).declared(precision)
     except InputError as error:
         raise Violation(f"its handshake has an {error}") from None
-    return Handshake(tuple(dict.fromkeys(dtypes)), frozenset(abilities), precision)
+    return Handshake(tuple(dict.fromkeys(dtypes)), frozenset(map(Offer, abilities)), precision)
 
 
-def parse_reply(line: bytes, expected_bytes: int) -> None:
-    """Returns only for an `ok` that announces exactly the payload that is due."""
+def parse_reply(line: bytes, expected_bytes: int | None) -> int:
+    """The payload's length. It returns only for an `ok` that announces the one that is due, if any is."""
     if re.match(rb"error\b", line):
         raise Refusal(line.decode(errors="replace").strip())
     match = re.fullmatch(rb"ok (\d{1,18})\s*", line)
     if not match:
-        raise _stray(line, f"`ok {expected_bytes}`")
-    if int(match[1]) != expected_bytes:
+        raise _stray(line, f"`ok {'BYTES' if expected_bytes is None else expected_bytes}`")
+    if expected_bytes is None and int(match[1]) > LARGEST_CHECKPOINT:
+        raise Violation(f"its checkpoint has {int(match[1])} bytes, and at most {LARGEST_CHECKPOINT} are taken")
+    if expected_bytes is not None and int(match[1]) != expected_bytes:
         raise Violation(
             f"its reply has the wrong length: {int(match[1])} bytes, where {expected_bytes} were due "
             "(`step` returns the gradients and the parameters; `get` returns t, m and v)"
         )
+    return int(match[1])

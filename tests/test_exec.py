@@ -60,7 +60,7 @@ def test_faults_in_c_are_diagnosed(tool, old, new, fault):
 
 
 def test_the_sample_exchange_of_the_docs(tool):
-    build_c(tool)
+    subprocess.run([tool("cc"), *ROOT.glob("tests/released/harness-1/*.c"), "-lm"], check=True)
     sides = {">": b"", "<": b""}
     for line in (ROOT / "docs/protocol.md").read_text("utf-8").splitlines():
         if line[:2] in ("> ", "< "):

@@ -1,4 +1,5 @@
-//! Speaks the exec: protocol (docs/protocol.md) for adam.rs, or with `--cfg old` for old_adam.rs.
+//! Gates adam.rs, a library that keeps its own state, or with `--cfg old` old_adam.rs.
+//! For a bare kernel, see `adam-conformance harness rust`.
 //!
 //!     rustc --edition 2021 -O main.rs -o new
 //!     rustc --edition 2021 -O main.rs -o old --cfg old
@@ -6,73 +7,41 @@
 
 #[cfg_attr(old, path = "old_adam.rs")]
 mod adam;
+#[path = "../../conformance/adam_conformance/harnesses/rust/adam_harness.rs"]
+mod adam_harness;
 
 use adam::Adam;
-use std::io::{self, BufRead, Read, Write};
+use adam_harness::{Entry, List, Settings, State};
 
 // The breaking change: the constructor gained a decay, and `step` the parameters.
 #[cfg(not(old))]
-const NEW: fn(usize, f64, (f64, f64), f64, f64) -> Adam = Adam::new;
+const NEW: fn(usize, Settings) -> Adam = |size, s| Adam::new(size, s.lr, (s.beta1, s.beta2), s.eps, s.weight_decay);
 #[cfg(not(old))]
 const STEP: fn(&mut Adam, &[f64], &[f64]) -> Vec<f64> = Adam::step;
 #[cfg(old)]
-const NEW: fn(usize, f64, (f64, f64), f64, f64) -> Adam = |size, lr, betas, eps, _| Adam::new(size, lr, betas, eps);
+const NEW: fn(usize, Settings) -> Adam = |size, s| Adam::new(size, s.lr, (s.beta1, s.beta2), s.eps);
 #[cfg(old)]
 const STEP: fn(&mut Adam, &[f64], &[f64]) -> Vec<f64> = |adam, gradients, _| adam.step(gradients);
 
-fn receive(input: &mut impl Read, tensors: &[Adam]) -> Vec<Vec<f64>> {
-    let one = |tensor: &Adam| {
-        let mut bytes = vec![0; 8 * tensor.m.len()];
-        input.read_exact(&mut bytes).expect("a whole payload");
-        bytes.chunks_exact(8).map(|chunk| f64::from_le_bytes(chunk.try_into().unwrap())).collect()
+fn main() {
+    let create = |tensors: &[Entry]| Ok(tensors.iter().map(|x| NEW(x.size, x.settings)).collect());
+    let step = |all: &mut Vec<Adam>, list: List<f64>| {
+        for (adam, x) in all.iter_mut().zip(list.tensors) {
+            let params = &mut list.params[x.param_view.range()];
+            adam.lr = x.settings.lr;
+            params.copy_from_slice(&STEP(adam, &list.grads[x.grad_view.range()], params));
+        }
+        Ok(())
     };
-    tensors.iter().map(one).collect()
-}
-
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
-    let mut slots: [Vec<Adam>; 4] = Default::default();
-    let mut line = String::new();
-    while input.read_line(&mut line)? > 0 {
-        let words: Vec<&str> = line.split_whitespace().collect();
-        let number = |i: usize| words[i].parse::<f64>().expect("a number");
-        let tensors = &mut slots[number(1) as usize];
-        let mut payload: Vec<u8> = Vec::new();
-        let mut send = |values: &Vec<f64>| values.iter().for_each(|x| payload.extend_from_slice(&x.to_le_bytes()));
-        match words[0] {
-            "hello" => writeln!(output, "adam 1 dtypes=float64 abilities=set_lr,state")?,
-            "new" => {
-                let build = |i| NEW(number(i) as usize, number(3), (number(4), number(5)), number(6), number(7));
-                *tensors = (9..words.len()).map(build).collect();
-            }
-            "step" => {
-                let (gradients, mut params) = (receive(&mut input, tensors), receive(&mut input, tensors));
-                tensors.iter_mut().for_each(|tensor| tensor.lr = number(2));
-                for _ in 0..number(3) as usize {
-                    for (i, tensor) in tensors.iter_mut().enumerate() {
-                        params[i] = STEP(tensor, &gradients[i], &params[i]);
-                    }
-                }
-                gradients.iter().chain(&params).for_each(send);
-            }
-            "get" => {
-                tensors.iter().map(|tensor| &tensor.m).chain(tensors.iter().map(|tensor| &tensor.v)).for_each(&mut send);
-                payload.splice(0..0, tensors[0].t.to_le_bytes());
-            }
-            "set" => {
-                let (m, v) = (receive(&mut input, tensors), receive(&mut input, tensors));
-                for (tensor, (m, v)) in tensors.iter_mut().zip(m.into_iter().zip(v)) {
-                    (tensor.t, tensor.m, tensor.v) = (words[2].parse()?, m, v);
-                }
-            }
-            unknown => return Err(format!("unknown request {unknown}").into()),
+    let get = |all: &Vec<Adam>| {
+        let (m, v) = all.iter().map(|adam| (adam.m.clone(), adam.v.clone())).unzip();
+        Ok(State { t: all[0].t, m, v })
+    };
+    let set = |all: &mut Vec<Adam>, state: State<f64>| {
+        for (adam, (m, v)) in all.iter_mut().zip(state.m.into_iter().zip(state.v)) {
+            (adam.t, adam.m, adam.v) = (state.t, m, v);
         }
-        if words[0] != "hello" {
-            writeln!(output, "ok {}", payload.len())?;
-            output.write_all(&payload)?;
-        }
-        output.flush()?;
-        line.clear();
-    }
-    Ok(())
+        Ok(())
+    };
+    adam_harness::library(create, step).set_lr().state(get, set).serve();
 }

@@ -1,6 +1,6 @@
 """The one comparison with the oracle, the ways in which a check can end, and their wording."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ _MOST_CANDIDATES = 256
 class NotChecked(Exception):
     """The check cannot be made on this implementation. The message says what it would take."""
 
-    def __init__(self, reason: str, wants: Sequence[str] = ()) -> None:
+    def __init__(self, reason: str, wants: Iterable[str] = ()) -> None:
         super().__init__(reason)
         self.wants = list(wants)  # the abilities or options that would let it run
 

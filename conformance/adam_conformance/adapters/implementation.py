@@ -1,9 +1,9 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from adam_conformance.adapter import Ability
+from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.trouble import Trouble
 from adam_oracle.precision import Declaration
 
@@ -31,6 +31,7 @@ class Implementation:
     twin: Build | None = None  # the same library's plain Adam
     compiles_per_shape: bool = False  # the plan depends on it, so it is known before anything is built
     inapplicable: frozenset[Ability] = OURS_ALONE  # it could not have these, so their checks are not planned
+    own_names: Mapping[Ability | Trait, str] = field(default_factory=dict)  # what it would declare to meet each need
     ranks: int = 0
     gate_options: dict[str, object] = field(default_factory=dict)  # those that `load_adapter` needs to build the same
     keeps_time: bool = False  # it ends a call that hangs by itself

@@ -203,16 +203,22 @@ class Subject:
 
     def unmet(self, *needs: Need) -> str:
         """Why the first of these needs that is not met is not, or nothing."""
-        return next((_UNMET[need] for need in needs if (need in self.features) == isinstance(need, Trait)), "")
+        need = next((need for need in needs if (need in self.features) == isinstance(need, Trait)), None)
+        if name := need and self.implementation.own_names.get(need):
+            return f"it does not declare {name}"
+        return _UNMET[need] if need else ""
 
     def require(self, *needs: Need) -> None:
-        if reason := self.unmet(*needs):
-            lacking = [
-                need.value
-                for need in needs
-                if isinstance(need, Ability) and need not in {*self.features, *OURS_ALONE, Ability.QUANTISED}
-            ]
-            raise NotChecked(reason, [] if self.unmet(*(n for n in needs if isinstance(n, Trait))) else lacking)
+        if not (reason := self.unmet(*needs)):
+            return
+        # What to add is named only where that would be enough.
+        own, beyond = self.implementation.own_names, {*OURS_ALONE, *Trait, Ability.QUANTISED}
+        beyond |= {*Ability} if own else set()
+        lacking = [need for need in needs if self.unmet(need)]
+        wants = [own.get(need, need.value) for need in lacking]
+        raise NotChecked(
+            reason, dict.fromkeys(wants) if all(need in own or need not in beyond for need in lacking) else ()
+        )
 
     def require_exact_bits(self) -> None:
         if not self.is_repeatable:

@@ -12,7 +12,7 @@ from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.boundaries import ACCEPTED
 from adam_conformance.adapters.subject import WIDTH
 from adam_conformance.checks.packing import WITH_A_MATRIX
-from adam_conformance.checks.suite import QUICK_CASES, Check, Suite
+from adam_conformance.checks.suite import Check, Suite
 from adam_conformance.checks.vectors import in_turn, judge, needs, record, verify
 from adam_conformance.judge import Blocked, Failure, Intervals, NotChecked, bounds_away
 from adam_conformance.runner.results import Finding, Result
@@ -57,7 +57,7 @@ def _vector(id: str, suite: Suite, result: Result) -> None:
     if case.clause == Owner.CHANGED_PARAMS.clause and id != "caller-params/fed-back":
         subject.require(Trait.OWNS_PARAMS)
     packed = suite.packed(id)
-    if subject.quick and not packed and id not in QUICK_CASES:
+    if subject.quick and not packed and id not in suite.quick_cases:
         subject.require(Ability.ADD_GROUP)
         if needs(case):  # otherwise its pack has failed, and each case must show whether it is to blame
             raise NotChecked("the quick depth has no room for it")
@@ -70,6 +70,7 @@ def _vector(id: str, suite: Suite, result: Result) -> None:
     except Failure:
         _pass_blame(suite, case)
         raise
+    suite.right.add(id)
 
 
 def _pass_blame(suite: Suite, case: Case) -> None:

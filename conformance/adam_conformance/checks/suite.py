@@ -24,20 +24,19 @@ from adam_oracle.solve import Expected, Vector, solve, trajectory
 _shipped = cache(partial(vector_files.load, quantities=("params",)))
 # Cases that are there for their settings, which a group can have as well as an optimizer.
 _SETTINGS_ALONE = ("update/common", "hyperparameter-range/pairs")
-# The quick depth gives these an optimizer each. The others are groups of one more, where they can be.
-QUICK_CASES = (
-    PLAIN_LANES.id,
-    "epsilon/around-default",
-    "accuracy/many-digits",
-    "gradient-range/mixed",
-    "learning-rate/small-changes",
-)
+# The quick depth gives these an optimizer each, as far as there is room. The other cases are groups of one more.
+_QUICK_CASES = (
+    PLAIN_LANES.id, "learning-rate/small-changes", "epsilon/minute", "accuracy/beta2-four-nines", "decay/tiny-lambda",
+    "gradient-range/far-below-epsilon", "gradient-range/cancelling", "decay/all-ones", "caller-params/nudged",
+    "moments/small-ratio", "bias-correction/only-m-remembers", "decay/past-zero",
+)  # fmt: skip
 
 
 class Suite:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self._packed: dict[str, Passed | None] = {}
+        self.right: set[str] = set()  # the cases that have passed
         self._alone: dict[str, Array] = {}
         self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
         departs = subject.dialect or subject.precision.words or subject.fixed_eps is not None
@@ -58,13 +57,20 @@ class Suite:
     def survey(self) -> Survey:
         return Survey(self.subject).run()
 
+    @property
+    def quick_cases(self) -> tuple[str, ...]:
+        """Resumes and the probe of the state take most of the room, where there are checkpoints."""
+        return _QUICK_CASES[
+            : 11 + bool(self.subject.unmet(Ability.ADD_GROUP)) - 8 * (not self.subject.unmet(Ability.SAVE))
+        ]
+
     def _pack_of(self, case: Case) -> Hashable | None:
         """What the cases that are groups of one optimizer have in common; None for a case that has its own."""
         subject, schedule = self.subject, schedule_of(case)
         if subject.unmet(Ability.ADD_GROUP, *needs(case)) or case.start.t or case.id == STEADY.id:
             return None
         if subject.quick:
-            return None if case.id in QUICK_CASES or schedule else ()
+            return None if case.id in self.quick_cases or schedule else ()
         is_chosen = case.id.startswith((*_SETTINGS_ALONE, "decay/")) and not subject.samples_shapes
         return (schedule, self.is_for_a_matrix(case.id)) if is_chosen else None
 
@@ -114,7 +120,7 @@ class Suite:
         try:
             if steps:
                 verify(self.subject, self.vector(id).first(steps))
-            elif not self.packed(id):
+            elif id not in self.right and not self.packed(id):
                 self.alone(id)
         except Failure:
             raise Blocked(id) from None

@@ -37,6 +37,11 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
 
+def _listed(items: Iterable[str]) -> str:
+    *first, last = [*items] or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def failure_text(result: Result) -> str:
     clause = f"Clause {result.clause}: {CLAUSES[result.clause]}."
     script = [
@@ -93,7 +98,7 @@ def _gaps_in_coverage(report: Report) -> str:
 def headline(report: Report) -> str:
     name, dtypes = (
         one_line(report.implementation),
-        " and ".join(_dtype_label(report, d) for d in report.precisions),
+        _listed(_dtype_label(report, d) for d in report.precisions),
     )
     dialect = f", in the dialect {','.join(report.declared_dialect)}" if report.declared_dialect else ""
     if report.verdict == Verdict.CONFORMS:
@@ -110,7 +115,7 @@ def headline(report: Report) -> str:
         gaps += [] if report.fixed_eps is None else [f"tested only at ε = {report.fixed_eps:g}"]
         return f"{name}: partial result in {dtypes}{dialect}: {', '.join(gaps)}.{_gaps_in_coverage(report)}"
     failed = Counter(result.dtype for result in report.with_status(Status.FAILED))
-    counted = " and ".join(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
+    counted = _listed(f"{count} in {_dtype_label(report, dtype)}" for dtype, count in failed.items())
     if failed:
         return f"{name} FAILS{dialect}. Failed checks: {counted}.{never_ran}"
     return f"{name} FAILS: {one_line(report.problems[0])}.{never_ran}"
@@ -146,7 +151,7 @@ def _dtype_label(report: Report, dtype: str) -> str:
 
 
 def finding_lines(report: Report, finding: Finding) -> list[str]:
-    where = "" if len(finding.dtypes) == len(report.precisions) else f" in {' and '.join(finding.dtypes)}"
+    where = "" if len(finding.dtypes) == len(report.precisions) else f" in {_listed(finding.dtypes)}"
     details = (f"  {one_line(line)}" for line in (finding.example, finding.advice) if line)
     opening = "Cannot be tested" if finding.id == BROKEN_ADAPTER else "Does not conform"
     return [f"{opening}{where}: {one_line(finding.summary)}.", *details]
@@ -161,7 +166,7 @@ def diagnosis_lines(report: Report) -> list[str]:
             lines.append("Does not conform, and no dialect, known fault or pattern explains it.")
             lines.append("  Start from the failures above: each gives one element's inputs and its right result.")
         else:
-            lines.append(f"No cause was confirmed in {' and '.join(unexplained)}.")
+            lines.append(f"No cause was confirmed in {_listed(unexplained)}.")
     lines += [f"Problem: {one_line(problem)}." for problem in report.problems[0 if failed else 1 :]]
     for number, error in enumerate(report.errors):
         first, *rest = error.split("\n")
@@ -201,7 +206,7 @@ def grouped(report: Report, results: Iterable[Result]) -> list[str]:
         shown = [name for name in names if clauses[name.partition("/")[0]] == 1]
         shown += [f"{clause} ({count} checks)" for clause, count in clauses.items() if count > 1]
         dtypes = list(dict.fromkeys(result.dtype for result in members))
-        where = "" if len(dtypes) == len(report.precisions) else f" in {' and '.join(dtypes)}"
+        where = "" if len(dtypes) == len(report.precisions) else f" in {_listed(dtypes)}"
         lines.append(one_line(f"{', '.join(shown)}{where}: {reason}"))
     return lines
 

@@ -34,12 +34,16 @@ class Pack(NamedTuple):
         )
 
 
+def refusable(scenario: Scenario) -> tuple[bool, bool]:
+    """Whether it has strides that may be refused, and whether zero is among them. A refusal must cost no others."""
+    layouts = {layout for tensor in scenario.tensors for layout in (tensor.param_layout, tensor.grad_layout)}
+    return not layouts.isdisjoint(MAY_BE_REFUSED), not layouts.isdisjoint(BROADCAST_AXIS)
+
+
 def _key(number: int, owner: Owner, scenario: Scenario) -> Hashable:
     if owner not in _KIND_OF or set(scenario.events) != {STEP}:
         return number
-    layouts = {layout for tensor in scenario.tensors for layout in (tensor.param_layout, tensor.grad_layout)}
-    refusable = not layouts.isdisjoint(MAY_BE_REFUSED), not layouts.isdisjoint(BROADCAST_AXIS)
-    return _KIND_OF[owner], scenario.groups[0].settings, refusable, scenario._replace(groups=(), events=())
+    return _KIND_OF[owner], scenario.groups[0].settings, refusable(scenario), scenario._replace(groups=(), events=())
 
 
 def packs(sweeps: Iterable[tuple[int, Sweep]]) -> list[Pack]:

@@ -1,10 +1,9 @@
-"""The scenarios of the quick depth: 16 constructions at most, each as full as the others allow."""
+"""The scenarios of the quick depth: 19 constructions at most, each as full as the others allow."""
 
 from collections.abc import Iterator
 
 from adam_conformance.scenarios import covering
 from adam_conformance.scenarios.covering import Covering
-from adam_conformance.scenarios.layouts import BROADCAST_AXIS
 from adam_conformance.scenarios.model import (
     BYSTANDER,
     RESUME,
@@ -14,35 +13,49 @@ from adam_conformance.scenarios.model import (
     STEP,
     Action,
     Event,
+    Group,
     Scenario,
 )
 from adam_conformance.scenarios.owners import Owner
-from adam_conformance.scenarios.packing import packs
-from adam_conformance.scenarios.sweeps import MANY_DIGITS, Sweep, sweeps
+from adam_conformance.scenarios.packing import refusable
+from adam_conformance.scenarios.sweeps import DECAYING, MANY_DIGITS, Sweep, sweeps
 
-# The pack, or else the last sweep, that begins with each of these checks' scenarios.
-_FIRST_OF = (Owner.OTHER_AT_CONSTRUCTION, Owner.NAN_GRADIENT, Owner.TAILS, Owner.PARAM_LAYOUT)
-_LAST_OF = (Owner.GROUPS, Owner.LATER_STEPS, Owner.LAUNCHES, Owner.BESIDE_ABSENT)
-_LATE = Event(Action.JUMP, 2**16 - 2)
+_HABITS = (
+    *(Owner.OTHER_AT_CONSTRUCTION, Owner.EDITED_IN_PLACE, Owner.GRADIENTS_REUSED, Owner.SHARED_GRADIENT, Owner.SPARSE),
+    *(Owner.NAN_GRADIENT, Owner.INFINITE_GRADIENT, Owner.HUGE_NEIGHBOUR, Owner.NAN_PARAMETER, Owner.BESIDE_ABSENT),
+    Owner.ONE_BUFFER,
+)
+_SIZES = (Owner.TAILS, Owner.EQUAL, Owner.RANKS, Owner.UNIT_AXES, Owner.BLOCKS)
+_LAYOUTS = (Owner.PARAM_LAYOUT, Owner.GRAD_LAYOUT, Owner.BOTH_LAYOUTS)
 _CHECKPOINTS = (
     *(STEP, SAVE, BYSTANDER, STEP, Event(Action.SET_LR, 1 / 9), SAVE, STEP, RESUME),
     *(STEP, SAVE, STEP, RESUME_ELSEWHERE, STEP, ROLL_BACK, STEP),
 )
+# Of the default covering set, those that add the most to the rest. The first two keep their resumes.
+_COVERING = (33, 10, 28, 24)
+
+
+def _as_one_list(scenarios: list[Scenario], steps: int) -> Scenario:
+    return Scenario((Group(tuple(t for each in scenarios for t in each.tensors), DECAYING),), (STEP,) * steps)
 
 
 def quick_sweeps() -> Iterator[Sweep]:
-    every = list(sweeps(samples_shapes=False))
-    packed = [(pack.members[0][1][0], pack.scenario) for pack in packs(enumerate(every))]
-    yield from (next(sweep for sweep in packed if sweep[0] is owner) for owner in _FIRST_OF)
-    yield next((o, s) for o, s in packed if any(tensor.grad_layout in BROADCAST_AXIS for tensor in s.tensors))
-    yield from (next(sweep for sweep in reversed(every) if sweep[0] is owner) for owner in _LAST_OF)
-    # The covering set's longest lists have every kind of tensor. Its lists of about twenty do so more cheaply.
-    first, second = (s for s in covering.load(Covering.DEFAULT) if 20 < len(s.tensors) < 25)
-    yield (
-        Owner.PLAIN,
-        first._replace(
-            groups=(first.groups[0]._replace(tensors=tuple(first.tensors), settings=MANY_DIGITS),), events=_CHECKPOINTS
-        ),
-    )
-    schedule = (Event(Action.SET_LR, lr) for lr in (0.0, 0.53, 1e-3))
-    yield Owner.PLAIN, Scenario(second.groups, (_LATE, STEP, *(event for lr in schedule for event in (lr, STEP))))
+    every, default = list(sweeps(samples_shapes=False)), covering.load(Covering.DEFAULT)
+
+    def of(*owners: Owner) -> list[Scenario]:
+        return [scenario for owner, scenario in every if owner in owners]
+
+    yield Owner.PLAIN, _as_one_list(of(*_HABITS), 4)
+    sizes = [each for each in of(*_SIZES) if each.groups[0].settings == DECAYING and each.events.count(STEP) > 1]
+    yield Owner.LAUNCHES, _as_one_list([of(Owner.LAUNCHES)[-1], *sizes], 2)
+    for kind in dict.fromkeys(map(refusable, of(*_LAYOUTS))):
+        yield Owner.BOTH_LAYOUTS, _as_one_list([each for each in of(*_LAYOUTS) if refusable(each) == kind], 3)
+    yield from ((owner, of(owner)[-1]) for owner in (Owner.GROUPS, Owner.LATER_STEPS))
+    # Two of the covering set's lists have about twenty tensors, of every kind.
+    first, second = (scenario for scenario in default if 20 < len(scenario.tensors) < 25)
+    yield Owner.PLAIN, Scenario((Group(tuple(first.tensors), MANY_DIGITS),), _CHECKPOINTS)
+    schedule = (event for lr in (0.0, 0.53, 1e-3) for event in (Event(Action.SET_LR, lr), STEP))
+    yield Owner.PLAIN, Scenario(second.groups, (Event(Action.JUMP, 2**16 - 2), STEP, *schedule))
+    for number, index in enumerate(_COVERING):
+        dropped = (Action.BYSTANDER, *[Action.RESUME, Action.RESUME_ELSEWHERE] * (number > 1))
+        yield Owner.PLAIN, default[index].without(*dropped)

@@ -75,8 +75,9 @@ class Survey:
         if fatal := [owner for owner in (Owner.PLAIN, Owner.REPEATABLE) if owner in self.failures]:
             self.stopped_by = fatal[0]
             return self
-        with self._playing(Owner.PLAIN):
-            self._examine_the_plainest()
+        if not self.subject.quick:
+            with self._playing(Owner.PLAIN):
+                self._examine_the_plainest()
         numbered = list(enumerate(scenarios_of(self.subject)))
         is_packed = self.subject.packs and not (self.subject.samples_shapes or self.subject.quick)
         for pack in packs(numbered) if is_packed else (Pack([member]) for member in numbered):
@@ -120,8 +121,7 @@ class Survey:
         return self.subject.trail.within(f"{self.subject.name}/{owner}", number)
 
     def _examine_the_plainest(self) -> None:
-        if not self.subject.quick:
-            self._compare_runs()
+        self._compare_runs()
         self._examine(Scenario(), Owner.PLAIN)
         if self.failures.keys() - {Owner.REPEATABLE} and self.interpreter.failure(self._possible(Scenario())[0]):
             if Owner.PLAIN in self.failures and not self.interpreter.failure(self._possible(_WITH_TAIL)[0]):

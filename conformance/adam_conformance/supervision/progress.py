@@ -16,4 +16,4 @@ class Progress:
         self._calls += 1
         if now > self._due:
             self._due = now + _EVERY
-            self._show(f"adam-conformance: {now - self._start:.0f} s, {self._calls:,} calls, now at {place}")
+            self._show(f"adam-conformance: after {now - self._start:.0f} s, call {self._calls:,} is in {place}")

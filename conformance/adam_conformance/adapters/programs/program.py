@@ -9,11 +9,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from adam_conformance.adapter import Ability
+from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.adapters.programs import protocol
 from adam_conformance.adapters.programs.adapter import ProgramAdapter
 from adam_conformance.adapters.programs.child import Child, Timeout
+from adam_conformance.adapters.programs.protocol import Offer
 from adam_conformance.judge import Crash, Hang
 from adam_conformance.runner.flags import PROGRAM_TIMEOUT
 from adam_conformance.runner.options import Options
@@ -28,6 +29,15 @@ _BEYOND_THE_PROTOCOL = TORCH_ALONE | {
     Ability.MIXED_DTYPES,
     Ability.EMPTY_GROUPS,
     Ability.COMPLEX_PARAMS,
+}
+_OFFERS: dict[Ability | Trait, str] = {
+    **dict.fromkeys((Ability.GET_STATE, Ability.SET_STATE), Offer.STATE),
+    **dict.fromkeys((Ability.SAVE, Ability.LOAD), Offer.CHECKPOINTS),
+    Ability.SET_LR: Offer.SET_LR,
+    Ability.ADD_GROUP: Offer.GROUPS,
+    Ability.ABSENT_GRADIENTS: Offer.ABSENT,
+    Trait.IGNORES_SHAPES: Offer.SHAPES,
+    Trait.COPIES_ARRAYS: Offer.STRIDES,
 }
 
 
@@ -55,6 +65,7 @@ def load_program(name: str, options: Options) -> Implementation:
         dtypes=handshake.dtypes,
         precision=handshake.precision,
         keeps_time=True,
+        own_names=_OFFERS,
         inapplicable=_BEYOND_THE_PROTOCOL,
         close=program.close,
     )

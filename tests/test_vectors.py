@@ -17,7 +17,9 @@ from adam_oracle.numbers import EXACT
 from adam_oracle.precision import Precision
 from adam_oracle.solve import solve
 from adam_oracle.vector_files import SHIPPED
+from zoo import FullAdam
 from zoo.dialects import speaking
+from zoo.vectors import ARITHMETIC, first_wrong_steps
 
 DTYPES = pytest.mark.parametrize("dtype", FORMATS)
 # Release 0.1.0's schema and two of its float16 cases, byte for byte, with a manifest in its form.
@@ -195,3 +197,30 @@ def test_export_overwrites_no_file_of_the_users(tmp_path, capsys):
     assert main(["vectors", "export", str(tmp_path), "--dtype=float16"]) == 2
     assert "choose another folder" in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_compact_export_is_small_and_catches_what_the_full_set_does(dtype, tmp_path):
+    options = [str(tmp_path), "--compact", f"--dtype={dtype}"]
+    assert main(["vectors", "export", *options]) == main(["vectors", "check", *options]) == 0
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 100_000
+    assert max(map(len, (tmp_path / f"{dtype}.json").read_text().splitlines())) < 5000
+    jsonschema.validate(read(tmp_path / f"{dtype}.json"), read(RELEASED / "schema.json"))
+
+    def is_caught(adapter, vectors):
+        return any(first_wrong_steps(adapter, vector, dtype).any() for vector in vectors.values())
+
+    compact, full = vector_files.load(dtype, tmp_path), vector_files.load(dtype)
+    missed = [name for name, adapter in ARITHMETIC.items() if not is_caught(adapter, compact)]
+    assert [name for name in missed if is_caught(ARITHMETIC[name], full)] == []
+    assert not is_caught(FullAdam, compact)
+
+
+def test_an_export_for_built_in_settings_has_no_others(tmp_path):
+    fixed = ["--fixed-eps=1e-7", "--fixed-betas=0.9,0.999", "--dtype=float32"]
+    assert main(["vectors", "export", str(tmp_path), *fixed]) == 0
+    vectors = vector_files.load("float32", tmp_path).values()
+    assert ({vector.case.settings[1:3] for vector in vectors}, len(vectors) > 80) == ({((0.9, 0.999), 1e-7)}, True)
+    assert not any(first_wrong_steps(FullAdam, vector, "float32").any() for vector in vectors)
+    assert any(first_wrong_steps(ARITHMETIC["EpsHat"], vector, "float32").any() for vector in vectors)
+    assert main(["vectors", "export", str(tmp_path), "--fixed-betas=0.9,1"]) == 2

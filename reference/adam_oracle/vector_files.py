@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from decimal import Context
 from enum import Enum, auto
 from importlib.resources import files
@@ -14,6 +15,7 @@ import numpy as np
 
 from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import golden_cases
+from adam_oracle.compact import compacted, read_picks
 from adam_oracle.dialects import Dialect
 from adam_oracle.equations import Settings
 from adam_oracle.errors import InputError
@@ -51,14 +53,36 @@ def _hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+class Variant(NamedTuple):
+    """How an export departs from the shipped vectors, beyond what a file's first line says."""
+
+    compact: bool = False
+    eps: float | None = None  # for an optimizer in which it is built in
+    betas: tuple[float, float] | None = None
+
+    def vectors(self, precision: Precision, dialect: Dialect) -> Iterator[Vector]:
+        fixed: dict[str, Any] = {
+            name: value for name, value in (("eps", self.eps), ("betas", self.betas)) if value is not None
+        }
+        picks = read_picks() if self.compact else None
+        for case in golden_cases(precision):
+            if picks is None or case.id in picks:
+                vector = solve(replace(case, settings=case.settings._replace(**fixed).validated()), dialect, precision)
+                vector = _judgeable(vector if picks is None else compacted(vector, picks[case.id]))
+                if vector.conclusive.any():
+                    yield vector
+
+
 def generate(
-    precisions: Iterable[Precision], dialect: Dialect, progress: Callable[[str], None] = lambda line: None
+    precisions: Iterable[Precision],
+    dialect: Dialect,
+    variant: Variant = Variant(),  # noqa: B008 (immutable)
+    progress: Callable[[str], None] = lambda line: None,
 ) -> dict[str, bytes]:
     """The content of each file of a vector folder."""
     contents = {SCHEMA: (SHIPPED / SCHEMA).read_bytes()}
     for precision in precisions:
-        solved = (_judgeable(solve(case, dialect, precision)) for case in golden_cases(precision))
-        vectors = [vector for vector in solved if vector.conclusive.any()]
+        vectors = list(variant.vectors(precision, dialect))
         name = precision.params.name
         header = {
             "format_version": FORMAT_VERSION,
@@ -67,6 +91,8 @@ def generate(
             "precision": precision.words,
         }
         cases = ",\n".join(_dump(_encode(vector)) for vector in vectors)
+        if variant.compact:  # a line for each step, so that a change can be reviewed
+            cases = cases.replace('{"lr":', '\n{"lr":')
         contents[f"{name}.json"] = f'{_dump(header)[:-1]},"cases":[\n{cases}\n]}}\n'.encode()
         progress(f"{name}: {len(vectors)} cases, {sum(v.conclusive.size for v in vectors)} element-steps")
     manifest = Manifest(FORMAT_VERSION, {name: _hash(content) for name, content in contents.items()})

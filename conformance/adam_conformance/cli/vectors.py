@@ -12,7 +12,7 @@ from adam_oracle.errors import InputError
 from adam_oracle.files import write_whole
 from adam_oracle.formats import FORMATS, format_named
 from adam_oracle.precision import Precision
-from adam_oracle.vector_files import Mismatch
+from adam_oracle.vector_files import Mismatch, Variant
 from adam_oracle.words import split_words
 
 _MISMATCHES = {
@@ -26,15 +26,28 @@ _MISMATCHES = {
     Mismatch.OTHER_OPTIONS: (
         "Exported with other options: {names}. Pass the --dialect, --dtype and --precision of the export."
     ),
-    Mismatch.OTHER_VERSION: "Intact, but written by another version of adam-conformance: {names}. {renew}.",
+    Mismatch.OTHER_VERSION: (
+        "Intact, but written by another version of adam-conformance, or with another --compact, --fixed-eps or "
+        "--fixed-betas: {names}. {renew}."
+    ),
 }
+
+
+def _betas(text: str) -> tuple[float, float]:
+    try:
+        beta1, beta2 = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give two numbers, as in 0.9,0.999, not {text!r}") from None
+    return beta1, beta2
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="adam-conformance vectors", description="The golden vectors.")
     actions = parser.add_subparsers(dest="action", required=True)
     generate = actions.add_parser("generate", help="rewrite the vectors that ship with the package")
-    generate.set_defaults(folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[])
+    generate.set_defaults(
+        folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[], compact=False, eps=None, betas=None
+    )
     check = actions.add_parser("check", help="compare a folder with the oracle, byte for byte")
     check.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=vector_files.SHIPPED)
     export = actions.add_parser("export", help="write the vectors, their schema and a manifest to a folder")
@@ -43,6 +56,11 @@ def _parser() -> argparse.ArgumentParser:
         for name in ("dialect", "dtype", "precision"):
             spellings = (f"--{name}", f"--adam-{name}")
             action.add_argument(*spellings, metavar="A,B", action="append", default=[], help="as for the gate")
+        action.add_argument(
+            "--compact", action="store_true", help="a few elements of each case: under 100 KB for a dtype"
+        )
+        action.add_argument("--fixed-eps", "--adam-fixed-eps", dest="eps", type=float, help="the built-in epsilon")
+        action.add_argument("--fixed-betas", dest="betas", metavar="B1,B2", type=_betas, help="the built-in betas")
     return parser
 
 
@@ -52,7 +70,9 @@ def main(words: Sequence[str], is_the_program: bool) -> int:
     try:
         formats = map(format_named, split_words(args.dtype) or FORMATS)
         precisions = [Precision.uniform(format).declared(args.precision) for format in formats]
-        contents = vector_files.generate(precisions, parse_dialect(args.dialect), progress=print)
+        contents = vector_files.generate(
+            precisions, parse_dialect(args.dialect), Variant(args.compact, args.eps, args.betas), progress=print
+        )
         if args.action == "check":
             return _check(folder, contents)
         _refuse_to_overwrite(folder, contents)

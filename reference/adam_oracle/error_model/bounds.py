@@ -58,17 +58,14 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     square_error: Any = 0.0
     at_rest = errors.at_rest & (moments.gradient == 0)
     if k.l2:
-        coupled = precision.operations(precision.params, precision.grads)
-        lost = (2 + k.l2) * coupled.underflow
-        gradient_error = (errors.returned * (1 + margin.l2) + old_size * margin.l2) * k.l2 + lost
-        gradient_error = gradient_error * (1 + coupled.unit) + gradient_size * coupled.unit
+        gradient_error = _l2_error(k, margin, errors.returned, old_size, gradient_size, precision)
         at_rest &= old_size == 0
     if precision.accumulate > 1:
         gradient_error = gradient_error + _mean_error(
             gradient_size + old_size * k.l2 if k.l2 else gradient_size, precision
         )
     if k.l2 or precision.accumulate > 1:
-        square_error = gradient_error * (2 * gradient_size + gradient_error)
+        square_error = _square_error(gradient_size, gradient_error)
 
     old_m_size = np.abs(step.old_state.m)
     m = _moment(margin.first, errors.m, old_m_size, gradient_size, gradient_error)
@@ -102,6 +99,18 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     returned = _only_where(fits, returned)
     params_error = _only_where(fits, params_error) if precision.owns_params else returned
     return Errors(m, v, v_max_error, params_error, returned, at_rest)
+
+
+def _l2_error(k: Coefficients, margin: Margins, old_error: Any, old_size: Any, size: Any, precision: Precision) -> Any:
+    """Of g + λ·θ, whose exact size is `size`."""
+    coupled = precision.operations(precision.params, precision.grads)
+    lost = (2 + k.l2) * coupled.underflow
+    error = (old_error * (1 + margin.l2) + old_size * margin.l2) * k.l2 + lost
+    return error * (1 + coupled.unit) + size * coupled.unit
+
+
+def _square_error(size: Any, error: Any) -> Any:
+    return error * (2 * size + error)
 
 
 def _mean_error(size: Any, precision: Precision) -> Any:
@@ -204,6 +213,29 @@ def _radicand(step: Step, margin: Margins, v: MomentError, v_max: Any, precision
     return error, v_max
 
 
+def _root_error(radicand: Any, error: Any) -> Any:
+    """At least |√(x ± e) - √x|, without the cancellation, and also where e exceeds x."""
+    return error / np.sqrt(np.maximum(radicand * 4 - error * 3, error))
+
+
+def _denominator_error(k: Coefficients, margin: Margins, root: Any, root_error: Any) -> Any:
+    eps_error = 0.0 if "eps-in-root" in k.dialect else margin.eps
+    return eps_error + root_error * (1 + margin.root) + root * margin.root
+
+
+def _room(highest: Any, lowest: Any, least_first: float, least_root: float) -> Any:
+    """No order of the update's factors gets further than the product of those above 1, Q, which is max(1, α)/room."""
+    above = np.maximum(highest, 1 / least_first if least_first else np.inf)
+    return np.minimum(lowest * least_root, 1.0) / above
+
+
+def _quotient_error(
+    margin: Margins, lr: float, numerator_error: Any, denominator_error: Any, lowest: Any, size: Any, lost: Any
+) -> Any:
+    spread = lost + (numerator_error * lr + size * denominator_error) / lowest
+    return spread * (1 + margin.outer) + size * margin.outer
+
+
 def _update(
     step: Step,
     margin: Margins,
@@ -214,19 +246,11 @@ def _update(
     precision: Precision,
 ) -> Any:
     k, quotient = step.coefficients, precision.quotient
-    # At least |√(x ± e) - √x|, without the cancellation, and also where e exceeds x.
-    root_error = radicand_error / np.sqrt(np.maximum(step.radicand * 4 - radicand_error * 3, radicand_error))
-    eps_error = 0.0 if "eps-in-root" in k.dialect else margin.eps
-    denominator_error = eps_error + root_error * (1 + margin.root) + step.root * margin.root
+    denominator_error = _denominator_error(k, margin, step.root, _root_error(step.radicand, radicand_error))
     lowest = step.denominator - denominator_error
-
-    # No order of the factors gets further than the product of those above 1, Q, which is max(1, α)/room.
-    lr, (least_first, least_root) = abs(k.lr), _least_corrections(k, margin)
-    above = np.maximum(numerator_size + numerator_error, 1 / least_first if least_first else np.inf)
-    room = np.minimum(lowest * least_root, 1.0) / above
+    lr, room = abs(k.lr), _room(numerator_size + numerator_error, lowest, *_least_corrections(k, margin))
     lost = 4 * quotient.underflow * max(1, lr) / room if lr else 0.0
-    spread = lost + (numerator_error * lr + update_size * denominator_error) / lowest
-    error = spread * (1 + margin.outer) + update_size * margin.outer
+    error = _quotient_error(margin, lr, numerator_error, denominator_error, lowest, update_size, lost)
     valid = room > max(1, lr) / (quotient.largest / 4)
     if precision.weights.largest < quotient.largest:  # in α·(q + λ·θ), q itself meets θ
         valid &= numerator_size + numerator_error < lowest * (precision.weights.largest / 4)

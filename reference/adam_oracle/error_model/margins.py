@@ -76,6 +76,12 @@ def _shrink(relative: float) -> float:
     return -math.log1p(-relative) if relative < 1 else math.inf
 
 
+def _subtracted(power: float, correction: float, power_error: float, u: float) -> float:
+    """Bias correction: r, the relative error of 1-β^t, from the error of β^t."""
+    subtraction = min(u * (correction + power_error), power + power_error)
+    return (power_error + subtraction) / correction
+
+
 def _roundings(value: float, scalar: Format, formats: tuple[Format, ...]) -> set[float]:
     """What a scalar may have become by the time it meets a tensor."""
     formed = {value, scalar.round(value)}
@@ -142,6 +148,19 @@ class _Moment:
         lost = self.underflow * (7 + (self.incoming.smallest_normal / weight if self.degree == 2 else 0))
         return Recurrence(keep + of_state, of_state, of_input, weight + of_input, lost)
 
+    def corrected_offset(self, beta: float, weight: float, correction: float) -> float:
+        """The corrected moment stored: ΔW, from W and κ."""
+        u, incoming = self.scalar.unit, self.incoming
+        dividing = _weight_offsets(beta, self.scalar, ())[1] / (1 - beta) + (self.accuracy.divide + 1) * u
+        offset = weight * _grow(correction + dividing) + (1 - weight) * _grow((self.accuracy.divide + 2) * u)
+        narrowing = incoming.unit if incoming.unit > u else 0.0
+        return offset + ((weight + offset) * narrowing + incoming.underflow)
+
+    def corrected(self, weight: float, offset: float) -> Recurrence:
+        """The corrected moment stored: A₁ and B₁, from W and ΔW."""
+        of_state = self.of_state(1 - weight, offset + (1 - weight + offset) * self.own.unit)
+        return self.recurrence(1 - weight, of_state, weight, self.of_input(weight, offset))
+
     def coefficient_root(self, operations: Rounding) -> float:
         """The root stored: √β or √(1-β) as it is formed and applied, with its product."""
         return self.accuracy.sqrt * self.scalar.unit + _converting(self.scalar, operations) + operations.unit
@@ -203,9 +222,7 @@ class _Model:
             return math.inf
         ulp = math.ldexp(u, math.frexp(highest * (1 + 2 * _POWER_ULPS * u))[1]) if highest else 0.0
         power_error = -highest * math.expm1(-drift) + _POWER_ULPS * ulp + self.scalar.underflow
-        correction = -math.expm1(exponent)
-        subtraction = min(u * (correction + power_error), math.exp(exponent) + power_error)
-        return _shrink((power_error + subtraction) / correction)
+        return _shrink(_subtracted(math.exp(exponent), -math.expm1(exponent), power_error, u))
 
     def applied(self, error: float, correction: float) -> float:
         """Bias correction: the same after rounding to the tensors' format."""
@@ -215,19 +232,14 @@ class _Model:
 
     def moment(self, moment: _Moment, average: Average, k: Coefficients) -> MomentMargins:
         """Moments, with the corrected moment stored and the bias correction."""
-        beta, incoming = average.beta, moment.incoming
+        beta = average.beta
         stored = _stored(moment, beta, average.weight)
         if "no-bias-correction" in k.dialect:
             return MomentMargins(stored, None, 0.0, _grow(moment.leaving), moment.storing)
 
         formed = self.correction(beta, k.t)
-        u, weight = self.scalar.unit, min((1 - beta) / -math.expm1(k.t * math.log(beta)), 1) if beta else 1
-        dividing = _weight_offsets(beta, self.scalar, ())[1] / (1 - beta) + (self.accuracy.divide + 1) * u
-        offset = weight * _grow(formed + dividing) + (1 - weight) * _grow((self.accuracy.divide + 2) * u)
-        narrowing = incoming.unit if incoming.unit > u else 0.0
-        offset += (weight + offset) * narrowing + incoming.underflow
-        of_state = moment.of_state(1 - weight, offset + (1 - weight + offset) * moment.own.unit)
-        corrected = moment.recurrence(1 - weight, of_state, weight, moment.of_input(weight, offset))
+        weight = min((1 - beta) / -math.expm1(k.t * math.log(beta)), 1) if beta else 1
+        corrected = moment.corrected(weight, moment.corrected_offset(beta, weight, formed))
         # |m̂| of the step before is |m|/(1-β^(t-1)).
         previous = -math.expm1((k.t - 1) * math.log(beta)) if beta and k.t > 1 else 1
         corrected = corrected._replace(of_state=corrected.of_state / previous)
@@ -268,16 +280,17 @@ class _Model:
         lr = self.relative(k.settings.lr, self.quotient)
         return _grow(math.log1p(lr) + products + self.divide)
 
-    def decay(self, k: Coefficients, compensating: float) -> float:
-        """Decay: the absolute error of 1-α·λ, with the roundings of applying it."""
-        if not k.decay:
-            return 0.0
-        weights, settings = self.precision.weights, k.settings
-        term = rounding(*self.quotient.formats, *weights.formats)
-        factors = self.relative(settings.lr, term) + self.relative(settings.weight_decay, term)
-        of_rate = abs(k.decay) * _grow(factors + 4 * term.unit + compensating) + term.underflow
-        forming = self.scalar.unit if self.scalar.unit != weights.unit else 0.0
-        return float(of_rate + (max(1, abs(1 - k.decay)) + of_rate) * _grow(2 * weights.unit + forming))
+    def decay_term(self, k: Coefficients, compensating: float) -> float:
+        """Decay: K₀, the absolute error of α·λ."""
+        term = rounding(*self.quotient.formats, *self.precision.weights.formats)
+        factors = self.relative(k.settings.lr, term) + self.relative(k.settings.weight_decay, term)
+        return float(abs(k.decay) * _grow(factors + 4 * term.unit + compensating) + term.underflow)
+
+    def decay(self, k: Coefficients, of_term: float) -> float:
+        """Decay: K, the absolute error of 1-α·λ, with the roundings of applying it."""
+        unit = self.precision.weights.unit
+        forming = self.scalar.unit if self.scalar.unit != unit else 0.0
+        return float(of_term + (max(1, abs(1 - k.decay)) + of_term) * _grow(2 * unit + forming))
 
 
 _model = lru_cache(maxsize=256)(_Model)
@@ -309,7 +322,7 @@ def margins(k: Coefficients, precision: Precision) -> Margins:
         root=_grow(root_of_v + model.sqrt + (model.divide + model.unit) / (1 if second.corrected is None else 2)),
         eps=model.eps(k, second.correction),
         outer=model.outer(k),
-        decay=model.decay(k, compensating),
+        decay=model.decay(k, model.decay_term(k, compensating)) if k.decay else 0.0,
         joining=_grow(joining),
         storing=_storing(weights, precision.params, precision),
     )

@@ -20,6 +20,7 @@ _MARGIN = 1 - 2.0**-12
 # Within these nothing overflows, and what underflows is far below the least move.
 _LARGEST, _LEAST_V, _LEAST_MOVE, _LEAST_SCALAR, _LARGEST_SCALAR = 2.0**12, 2.0**-80, 2.0**-44, 2.0**-20, 16.0
 _MOST_RELATIVE = 0.01
+_M_ROUNDINGS, _V_ROUNDINGS = 4, 5  # in the residuals of the moments
 _LINEAR_DIALECTS = {"eps-hat", "no-bias-correction", "no-decay", "decay-without-lr", "l2"}
 
 
@@ -61,7 +62,7 @@ class Screen:
             return None
         margin = margins(k, precision)
         of_m, of_v = margin.first.stored, margin.second.stored
-        m, v = _Moment.of(first, of_m, 4), _Moment.of(second, of_v, 5)
+        m, v = _Moment.of(first, of_m, _M_ROUNDINGS), _Moment.of(second, of_v, _V_ROUNDINGS)
         # v is a weighted sum of its two terms, so its relative error lies between theirs.
         least, most = sorted((of_v.of_state / second.beta, of_v.of_input / second.weight))
         in_root = (least + margin.second.correcting) / 2 + margin.root

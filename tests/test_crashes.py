@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -113,7 +114,8 @@ def test_no_process_outlives_a_run_that_is_stopped(tmp_path, tool, stop, status)
     sleeps = "open('new', 'w').write(str(os.getpid())); os.rename('new', 'pid'); time.sleep(99)"
     write_files(tmp_path, {"mine.py": adapter_source(before_step=sleeps)})
     command = [Path(sys.executable).with_name("pytest"), IMPL]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, start_new_session=True) as process:
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL, preexec_fn=listen) as process:
         assert wait_until((tmp_path / "pid").exists)
         os.kill(process.pid, stop)
         assert process.wait(30) == status

@@ -26,12 +26,6 @@ LOOSER = {
     "the roundings of λ·θ": 0.4,
     "the mean": 0.3,
 }
-# Lemmas without one of their conditions, and the roundings that then break them, in units of u.
-UNPROVABLE = {
-    "1-W by a reciprocal": (partial(moments.weight_from_keep, roundings=4), (1, 1, 1, 1, 0)),
-    "1-W with a large κ": (partial(moments.weight_from_keep, most=1), (1, 1, 1, 1)),
-    "a screen with almost no tolerance": (partial(LEMMAS["the screen accepts no wrong m"], least=0), (1, 1, 1, -1, 0)),
-}
 
 
 @pytest.mark.parametrize("name", LEMMAS)
@@ -50,10 +44,9 @@ def test_a_tightened_bound_has_a_counterexample(name):
     assert world.example(*world.roundings_alone(), exceeds(error, bound * share)) is not None
 
 
-@pytest.mark.parametrize("name", UNPROVABLE)
-def test_the_condition_is_needed(name):
-    world, (lemma, units) = World(relaxing=False), UNPROVABLE[name]
-    error, bound = world.state(lemma)
+def test_the_screen_needs_its_least_coefficient():
+    world, units = World(relaxing=False), (1, 1, 1, -1, 0)
+    error, bound = world.state(partial(LEMMAS["the screen accepts no wrong m"], least=0))
     world.assume(world.u == 2.0**-24, *(e == n * world.u for e, n in zip(world.roundings, units, strict=True)))
     assert world.example(exceeds(error, bound)) is not None
 

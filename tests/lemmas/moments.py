@@ -71,7 +71,7 @@ def recurrence(world):
 
 @lemma("the screen accepts no wrong m", degree=1, roundings=screen._M_ROUNDINGS)
 @lemma("the screen accepts no wrong v", degree=2, roundings=screen._V_ROUNDINGS)
-def screened(world, degree, roundings, least=2.0**-32):
+def screened(world, degree, roundings, least=screen._LEAST_COEFFICIENT):
     """Where its own rounding leaves at least `least` of A and of B."""
     world.u = world.term(screen._U)
     weight, of_state, of_input = world.positive("w", 1), world.real("A", 0), world.real("B", 0)
@@ -111,30 +111,22 @@ def shown(world):
     return square - v, bounds.shown_square(error, v, world.precision)
 
 
-def corrected_weight(world, most=None):
-    """W, ΔW, and W as the rounded β and β^t make it, which they move by at most `most` times itself."""
+@lemma("ΔW: (1-β)/(1-β^t)")
+def weight_directly(world):
     beta, weight, share = world.real("β", 0), world.positive("W", 1), world.slack("Δw/w", 1)
     world.assume(beta < 1)
     world.weight_offsets = (None, share * (1 - beta))
     quotient = weight * world.off(1, share) * world.kappa()
-    if most:
-        moved = world.grow(world.kappas[1] + share)
-        world.assume(moved <= most)
-        quotient = world.relax(quotient, weight, weight * moved)
-    return weight, world.model.m.corrected_offset(beta, weight, world.kappas[1]), quotient
-
-
-@lemma("ΔW: (1-β)/(1-β^t)")
-def weight_directly(world):
-    weight, offset, quotient = corrected_weight(world)
+    offset = world.model.m.corrected_offset(beta, weight, world.kappas[1])
     return world.fl_lossy(world.fl(quotient)) - weight, offset
 
 
 @lemma("ΔW: 1 - (β-β^t)/(1-β^t)")
-def weight_from_keep(world, roundings=3, most=0.4):
-    """The roundings are of the two differences and of the division."""
-    weight, offset, quotient = corrected_weight(world, most)
-    keep = world.fl(1 - quotient, roundings)
+def weight_from_keep(world):
+    """Two differences, a reciprocal and a product round. ΔW has κ and Δw/w as a sum, so one unknown stands for both."""
+    weight, moved = world.positive("W", 1), world.slack("G(κ + Δw/w)", 1)
+    offset = world.model.m.corrected_offset(0.0, weight, world.log1p(moved))
+    keep = (1 - weight * world.off(1, moved)) * world.relax(world.fl(1, 4), 1, (1 + world.u) ** 4 - 1)
     computed = world.fl(1 - keep)
     world.assume((keep < 0.5) | (keep > 2) | (computed == 1 - keep))  # Sterbenz's lemma
     return computed - weight, offset

@@ -152,7 +152,8 @@ class _Moment:
         """The corrected moment stored: ΔW, from W and κ."""
         u, incoming = self.scalar.unit, self.incoming
         dividing = _weight_offsets(beta, self.scalar, ())[1] / (1 - beta) + (self.accuracy.divide + 1) * u
-        offset = weight * _grow(correction + dividing) + (1 - weight) * _grow((self.accuracy.divide + 2) * u)
+        offset = weight * _grow(correction + dividing)
+        offset += (1 - weight + offset) * _grow((self.accuracy.divide + 3) * u)
         narrowing = incoming.unit if incoming.unit > u else 0.0
         return offset + ((weight + offset) * narrowing + incoming.underflow)
 

@@ -17,6 +17,7 @@ from adam_oracle.precision import Precision
 _U = FLOAT32.unit
 # Covers all second-order terms, and the rounding of the tolerances themselves.
 _MARGIN = 1 - 2.0**-12
+_LEAST_COEFFICIENT = 2.0**-32  # of a tolerance: below it, the margin does not cover the second-order terms
 # Within these nothing overflows, and what underflows is far below the least move.
 _LARGEST, _LEAST_V, _LEAST_MOVE, _LEAST_SCALAR, _LARGEST_SCALAR = 2.0**12, 2.0**-80, 2.0**-44, 2.0**-20, 16.0
 _MOST_RELATIVE = 0.01
@@ -72,7 +73,7 @@ class Screen:
         of_theta = margin.decay + _U * (1 - 4 * k.decay)
         of_update = 2 * (most + margin.second.correcting + margin.first.correcting + margin.root + margin.outer)
         of_update += 2 * margin.eps / k.eps if k.eps else 0.0
-        if min(m.of_state, m.of_input, v.of_state, v.of_input) <= 0 or not of_update < _MOST_RELATIVE:
+        if min(m.of_state, m.of_input, v.of_state, v.of_input) <= _LEAST_COEFFICIENT or not of_update < _MOST_RELATIVE:
             return None
         of_sizes = max(of_m.of_state / m.of_state, of_m.of_input / m.of_input, (margin.decay + _U) / of_theta)
         return Screen(

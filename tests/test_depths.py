@@ -93,3 +93,15 @@ def test_a_run_that_lasts_shows_its_progress(monkeypatch):
     (trail := Trail()).progress = progress.Progress((lines := []).append)
     gate.Gate("numpy", Options(), trail).run("float32/update/first-step")
     assert lines == ["adam-conformance: after 0 s, call 1 is in loading"]
+
+
+def test_a_fault_that_only_a_shared_run_meets_is_no_pass():
+    class WrongInTheTenthGroup(FullAdam):
+        groups = 1
+
+        def add_group(self, params, *, lr, **settings):
+            self.groups += 1
+            super().add_group(params, lr=lr * (2 if self.groups == 10 else 1), **settings)
+
+    report = adam_conformance.check(WrongInTheTenthGroup, dtypes=["float32"])
+    assert (report.verdict, "many groups" in report.problems[0]) == ("fails", True)

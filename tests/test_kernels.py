@@ -11,6 +11,7 @@ import torch
 
 import adam_conformance
 from support import ROOT, causes, check_without, failed, run_pytest
+from zoo import Adam
 
 FLOAT32 = {"dtypes": ["float32"]}
 
@@ -114,3 +115,10 @@ def test_the_triton_example(tmp_path):
     checks = json.loads((tmp_path / "r.json").read_text())["checks"]
     assert status == 0, output
     assert [check["status"] for check in checks if re.search("layouts|exposed", check["id"])] == ["passed"] * 4
+
+
+def test_a_factory_with_a_setting_named_like_a_moment_is_no_kernel():
+    def factory(params, *, lr, betas, eps, weight_decay, nu=1.0):
+        return Adam(params, lr=lr * nu, betas=betas, eps=eps, weight_decay=weight_decay)
+
+    assert failed(check_without(factory, depth="quick", **FLOAT32)) == []

@@ -59,8 +59,9 @@ class _NumpyArrays:
 
 
 def is_kernel(parameters: Mapping[str, inspect.Parameter]) -> bool:
-    """A factory takes neither gradients nor moments."""
-    return any(not parameters.keys().isdisjoint(names) for names in list(_ROLES.values())[1:4])
+    """A factory may have a `mu` or a `nu` among its settings, but needs neither a gradient nor a moment."""
+    needed = {name for name, parameter in parameters.items() if parameter.default is parameter.empty}
+    return any(not needed.isdisjoint(names) for names in list(_ROLES.values())[1:4])
 
 
 class _Call(NamedTuple):

@@ -3,40 +3,50 @@
 import functools
 import importlib
 import inspect
-import re
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 
-from adam_conformance.adapter import Ability, Trait
+from adam_conformance.adapter import Ability
 from adam_conformance.adapters.accumulating import NOT_OFFERED, Accumulating
-from adam_conformance.adapters.arguments import NO_DECAY_ADVICE, Arguments, WrongSignature, signature_of
-from adam_conformance.adapters.implementation import Build, Implementation
+from adam_conformance.adapters.arguments import signature_of
+from adam_conformance.adapters.hand_written import Factory, load_adapter
+from adam_conformance.adapters.implementation import Implementation
 from adam_conformance.adapters.importing import locate, resolve
 from adam_conformance.adapters.kernel import is_kernel
-from adam_conformance.judge import BrokenAdapter
 from adam_conformance.runner.options import Options
 from adam_oracle.dialects import parse_dialect
 from adam_oracle.errors import InputError
 from adam_oracle.formats import format_named
-from adam_oracle.numbers import Array
 from adam_oracle.words import split_words
 
-_CONTRACT = "An adapter has __init__(self, params, *, lr, betas, eps, weight_decay) and step(self, grads, params)."
 # Each built-in, and its plain-Adam twin.
 _BUILT_IN = {
     "numpy": (f"{__package__}.numpy_adamw", "NumpyAdamW", "NumpyAdam"),
     "torch": ("torch.optim", "AdamW", "Adam"),
     "jax": ("optax", "adamw", "adam"),
 }
+
+
+class _Kind(StrEnum):
+    """Of the implementations that need no adapter, each with the module that loads it."""
+
+    TORCH = "torch_optimizer"
+    OPTAX = "optax_optimizer"
+    KERAS = "keras_optimizer"
+    MLX = "mlx_optimizer"
+    KERNEL = "kernel"
+
+
 _BASE_CLASSES = {
-    ("torch", "Optimizer"): "torch",
-    ("keras", "BaseOptimizer"): "keras",
-    ("mlx", "Optimizer"): "mlx",
+    ("torch", "Optimizer"): _Kind.TORCH,
+    ("keras", "BaseOptimizer"): _Kind.KERAS,
+    ("mlx", "Optimizer"): _Kind.MLX,
 }
 
 
@@ -99,38 +109,34 @@ def load_legacy(implementation: Any, options: Options) -> Implementation:
     return load_implementation(implementation, plain, legacy=True)
 
 
-def _framework(target: Any, name: str, options: Options) -> str | None:
+def _kind_of(target: Any, name: str, options: Options) -> _Kind | None:
     """Told without importing any framework."""
     inner = target.func if isinstance(target, functools.partial) else target
     if isinstance(inner, type):
         bases = ((base.__module__.partition(".")[0], base.__name__) for base in inner.__mro__)
         return next((_BASE_CLASSES[base] for base in bases if base in _BASE_CLASSES), None)
     if is_kernel(parameters := signature_of(target, name).parameters):
-        return "kernel"
+        return _Kind.KERNEL
     # A function that takes no parameters list can only be an optax-style factory.
     first = next(iter(parameters.values()), None)
     if first and (first.name in ("learning_rate", "lr") or first.kind >= first.KEYWORD_ONLY):
-        return "optax"
+        return _Kind.OPTAX
     only_for_torch = options.checkpoint or options.ranks or options.device not in (None, "cpu")
-    return "torch" if (first and first.name == "model") or only_for_torch else None
+    return _Kind.TORCH if (first and first.name == "model") or only_for_torch else None
 
 
-def _load(framework: str, target: Any, name: str, options: Options) -> Implementation:
-    loaded: Implementation = importlib.import_module(
-        f"{__package__}.{framework}" + "_optimizer" * (framework != "kernel")
-    ).load(target, name, options)
+def _load(kind: _Kind, target: Any, name: str, options: Options) -> Implementation:
+    loaded: Implementation = importlib.import_module(f"{__package__}.{kind}").load(target, name, options)
     return loaded
 
 
 def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: object) -> Implementation:
-    framework = _framework(target, name, options)
+    kind = _kind_of(target, name, options)
     if not legacy:
-        _refuse_options(name, framework, options)
-    implementation = (
-        _load(framework, target, name, options) if framework else _load_adapter(target, name, options, legacy)
-    )
-    if not (framework or isinstance(getattr(target, "func", target), type)):
-        implementation.build = _Factory(implementation, functools.partial(_load, "torch", target, name, options))
+        _refuse_options(name, kind, options)
+    implementation = _load(kind, target, name, options) if kind else load_adapter(target, name, options, legacy)
+    if not (kind or isinstance(getattr(target, "func", target), type)):
+        implementation.build = Factory(implementation, functools.partial(_load, _Kind.TORCH, target, name, options))
         implementation.inapplicable -= {Ability.SAVE_IN_MEMORY, Ability.SCHEDULER}
     if options.ranks:
         from adam_conformance.adapters.ranks.adapter import over_ranks
@@ -148,85 +154,11 @@ def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: obje
     )
 
 
-def _refuse_options(name: str, framework: str | None, options: Options) -> None:
-    if options.device not in (None, "cpu") and framework not in ("torch", "optax", "kernel"):
+def _refuse_options(name: str, kind: _Kind | None, options: Options) -> None:
+    if options.device not in (None, "cpu") and kind not in (_Kind.TORCH, _Kind.OPTAX, _Kind.KERNEL):
         raise InputError(f"--adam-device moves torch and JAX optimizers only, and {name} is neither")
-    if options.arrays and framework != "kernel":
+    if options.arrays and kind is not _Kind.KERNEL:
         raise InputError(f"--adam-arrays is for bare kernels only, and {name} is none")
     for option in ("checkpoint", "ranks"):
-        if getattr(options, option) is not None and framework != "torch":
+        if getattr(options, option) is not None and kind is not _Kind.TORCH:
             raise InputError(f"--adam-{option} is for torch optimizers only, and {name} is none")
-
-
-class _Factory:
-    """A function that builds an adapter or a torch optimizer. What it first returns tells which."""
-
-    def __init__(self, as_adapter: Implementation, as_torch: Callable[[], Implementation]) -> None:
-        self._as_adapter, self._as_torch, self._versions = as_adapter.build, as_torch, as_adapter.versions
-        self._build: Build | None = None
-
-    def __call__(self, params: list[Array], **settings: Any) -> Any:
-        if self._build is None:
-            self._build = self._find(params, settings)
-        return self._build(params, **settings)
-
-    def _find(self, params: list[Array], settings: dict[str, Any]) -> Build:
-        refusal = None
-        try:
-            made = self._as_adapter([array.copy() for array in params], **settings)
-            if "torch" not in sys.modules or (_step_takes(type(made), 2) and not hasattr(made, "param_groups")):
-                return self._as_adapter
-        except Exception as error:  # as torch refuses NumPy arrays
-            if "torch" not in sys.modules:
-                raise
-            refusal = error
-        loaded = self._as_torch()
-        try:
-            loaded.build([array.copy() for array in params], **settings)
-        except BrokenAdapter as broken:  # it returns no optimizer, so it is meant to return an adapter
-            raise (refusal or broken) from None
-        self._versions.update(loaded.versions)
-        return loaded.build
-
-
-def _load_adapter(target: Any, name: str, options: Options, legacy: bool) -> Implementation:
-    try:
-        arguments = Arguments(target, name, options, positional=1)
-        if isinstance(target, type) and not (legacy and _step_takes(target, 1)) and not _step_takes(target, 2):
-            raise WrongSignature(name, "it has no step(grads, params)")
-        if inspect.isfunction(step := getattr(target, "step", None)):
-            names = " ".join(list(inspect.signature(step).parameters)[1:3])
-            if re.fullmatch(r"param\w* grad\w*", names):
-                raise WrongSignature(name, "its step takes the parameters first")
-    except WrongSignature as error:
-        raise InputError(f"{error}. {_CONTRACT}") from None
-    if "weight_decay" not in arguments.names and not legacy and "no-decay" not in parse_dialect(options.dialect):
-        raise InputError(f"{name} does not take weight_decay. {NO_DECAY_ADVICE}")
-
-    def build(params: list[Array], **settings: Any) -> Any:
-        adapter = target(params, **arguments.keywords(settings))
-        return _GradientsOnly(adapter) if legacy and not _step_takes(type(adapter), 2) else adapter
-
-    compiles = getattr(target, Trait.COMPILES_PER_SHAPE, None) is True
-    return Implementation(name, build, defaults=arguments.defaults, compiles_per_shape=compiles)
-
-
-def _step_takes(adapter_class: type, count: int) -> bool:
-    step = getattr(adapter_class, "step", None)
-    if not inspect.isfunction(step):
-        return callable(step) and count == 2  # compiled code shows no signature; the smoke test will tell
-    try:
-        inspect.signature(step).bind(*[None] * (count + 1))
-    except TypeError:
-        return False
-    return True
-
-
-class _GradientsOnly:
-    """The old API, `step(gradients)`, behind the new one."""
-
-    def __init__(self, adapter: Any) -> None:
-        self.adapter = adapter
-
-    def step(self, grads: list[Array], params: list[Array]) -> Any:
-        return self.adapter.step(grads)

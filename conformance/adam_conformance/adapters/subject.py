@@ -14,8 +14,9 @@ from adam_conformance.adapters.arguments import NO_DECAY_ADVICE
 from adam_conformance.adapters.boundaries import Boundary, avoiding, find_refused
 from adam_conformance.adapters.driver import Driver
 from adam_conformance.adapters.implementation import OURS_ALONE, Build, Implementation
+from adam_conformance.adapters.needs import WHY_UNMET, Need, features_of
 from adam_conformance.adapters.state_probe import with_probed_state
-from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Hang, NotChecked
+from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Failure, Hang, NotChecked
 from adam_conformance.runner.results import Finding
 from adam_conformance.supervision.trail import Trail
 from adam_oracle.cases import Case
@@ -32,41 +33,6 @@ if TYPE_CHECKING:  # only a quantised run loads it
 # The usual tensor: 64 + 15 elements reach both the body and the tail of a vectorised kernel.
 WIDTH = 79
 _WARM_UP = "learning-rate/warm-up"
-
-# A check needs an ability to be there, and a trait not to be.
-Need = Ability | Trait
-_METHODS = {
-    Ability.SET_LR, Ability.GET_STATE, Ability.SET_STATE, Ability.SAVE, Ability.LOAD, Ability.ADD_GROUP,
-    Ability.SET_BETAS, Ability.SCALED_STEP, Ability.SAVE_IN_MEMORY, Ability.BEGIN_UPDATE, Ability.SHARDS,
-}  # fmt: skip
-_UNMET: dict[Need, str] = {
-    Ability.SET_LR: "it offers no way to change α (set_lr)",
-    Ability.GET_STATE: "it offers no access to m, v and t (get_state)",
-    Ability.SET_STATE: "it offers no way to set m, v and t (set_state)",
-    Ability.SAVE: "it offers no checkpoints (save)",
-    Ability.LOAD: "it offers no checkpoints (load)",
-    Ability.ADD_GROUP: "it offers no parameter groups (add_group)",
-    Ability.SAVES_SETTINGS: "it offers no settings in its checkpoints (saves_settings)",
-    Ability.ABSENT_GRADIENTS: "it offers no absent gradients (absent_gradients)",
-    Ability.SET_BETAS: "it offers no way to change β (set_betas)",
-    Ability.SCALED_STEP: "it offers no loss scaling (scaled_step)",
-    Ability.MIXED_DTYPES: "it offers no lists of several dtypes (mixed_dtypes)",
-    Ability.EMPTY_GROUPS: "it offers no empty groups (empty_groups)",
-    Ability.DEFAULT_DTYPE: "it offers no global default dtype (takes_default_dtype)",
-    Ability.ARRAY_SETTINGS: "it offers no settings as arrays (array_settings)",
-    Ability.COMPLEX_PARAMS: "it offers no complex parameters (complex_params)",
-    Ability.STARTS_EMPTY: "its first group cannot be empty",
-    Ability.SCHEDULER: "no torch scheduler takes it",
-    Ability.SAVE_IN_MEMORY: "it has no state_dict",
-    Ability.BEGIN_UPDATE: "it does not accumulate gradients",
-    Ability.QUANTISED: "its quantiser is not known to be right",
-    Ability.SHARDS: "it is not sharded",
-    Trait.OWNS_PARAMS: "the optimizer owns its parameters",
-    Trait.COPIES_ARRAYS: "the arrays are copied on their way to the implementation",
-    Trait.IGNORES_SHAPES: "the implementation is given sizes, not shapes",
-    Trait.COMPILES_PER_SHAPE: "each shape costs a compilation, so a sample was run; --adam-depth=deep runs all",
-    Trait.PAIRS_ARGUMENTS: "the suite pairs gradients with parameters before the implementation sees them",
-}
 
 
 @dataclass(eq=False)
@@ -90,6 +56,7 @@ class Subject:
         self.precisions = {self.name: self.precision}  # of all the dtypes that the run tests
         self.quick = False
         self.may_pack = True  # not after a death, whose check a pack would hide
+        self.failed_pack = ""
         self.trail = Trail()
         self.fatal: frozenset[str] = frozenset()  # the checks that have ended an earlier process
 
@@ -105,6 +72,11 @@ class Subject:
     def packs(self) -> bool:
         """Whether runs share an optimizer. Judging quantised state costs more than that would save."""
         return self.may_pack and not self.precision.quantised
+
+    def note_failed_pack(self, failure: Failure) -> None:
+        """Its parts are then played alone. Should all of them pass, this failure still stands."""
+        if not failure.evidence.refusal:
+            self.failed_pack = self.failed_pack or str(failure)
 
     def smoke_test(self) -> Driver:
         """Two steps, of which only the form of the results matters."""
@@ -125,9 +97,7 @@ class Subject:
     def connect(self) -> None:
         """Find out what the adapter can do, if it works at all."""
         driver = self.smoke_test()
-        shown = {name: getattr(driver.adapter, name, None) for name in (*Ability, *Trait)}
-        found = {name for name, value in shown.items() if (callable(value) if name in _METHODS else value is True)}
-        found -= self.implementation.inapplicable
+        found = features_of(driver.adapter) - self.implementation.inapplicable
         if self.implementation.compiles_per_shape:
             found.add(Trait.COMPILES_PER_SHAPE)
         elif Trait.COMPILES_PER_SHAPE in found:
@@ -206,7 +176,7 @@ class Subject:
         need = next((need for need in needs if (need in self.features) == isinstance(need, Trait)), None)
         if name := need and self.implementation.own_names.get(need):
             return f"it does not declare {name}"
-        return _UNMET[need] if need else ""
+        return WHY_UNMET[need] if need else ""
 
     def require(self, *needs: Need) -> None:
         if not (reason := self.unmet(*needs)):

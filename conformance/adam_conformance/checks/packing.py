@@ -1,6 +1,6 @@
 """Golden cases that share an optimizer, since a construction may cost a compilation.
 
-A pack that passes stands for each of its cases. One that fails proves nothing, and they are then run one by one.
+A pack that passes stands for each of its cases. If it fails they are run one by one, to find which is to blame.
 """
 
 from collections.abc import Iterator, Sequence

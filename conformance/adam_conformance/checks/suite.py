@@ -1,7 +1,6 @@
 """What the checks of one subject share: its golden vectors and its survey of the scenarios."""
 
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
@@ -81,12 +80,15 @@ class Suite:
             members = [id] if pack is None else [each.id for each in self.cases.values() if self._pack_of(each) == pack]
             self._packed |= dict.fromkeys(members)
             has_matrix = self.is_for_a_matrix(id) and not subject.quick
-            with suppress(Failure), subject.trail.within(PACK):
-                if pack is not None:
-                    shapes = WITH_A_MATRIX if has_matrix else WITH_A_MATRIX[:1]
-                    self._packed |= as_groups(subject, list(map(self.vector, members)), shapes)
-                elif has_matrix:
-                    self._packed[id] = with_a_matrix(subject, self.vector(id))
+            try:
+                with subject.trail.within(PACK):
+                    if pack is not None:
+                        shapes = WITH_A_MATRIX if has_matrix else WITH_A_MATRIX[:1]
+                        self._packed |= as_groups(subject, list(map(self.vector, members)), shapes)
+                    elif has_matrix:
+                        self._packed[id] = with_a_matrix(subject, self.vector(id))
+            except Failure as failure:
+                subject.note_failed_pack(failure)
         return self._packed.get(id)
 
     def is_for_a_matrix(self, id: str) -> bool:

@@ -189,6 +189,7 @@ class Gate:
             elif result.inconclusive and not result.conclusive:
                 result.status, result.message = Status.INCONCLUSIVE, "the bound is too wide to prove anything"
         result.evidence.worked_around |= bool(subject.refused)
+        result.evidence.failed_pack, subject.failed_pack = subject.failed_pack, ""
         result.evidence.notes = subject.notes + traps if is_first else []
         return result
 
@@ -252,8 +253,21 @@ class Gate:
             proven = {result.dtype for result in report.results if result.is_proof}
             if len(report.results) == report.planned:
                 yield from (f"no check of {dtype} was conclusive" for dtype in report.precisions if dtype not in proven)
+                yield from self._unexplained_packs(report)
             elif not proven:
                 yield "none of the selected checks was conclusive"
+
+    def _unexplained_packs(self, report: Report) -> Iterator[str]:
+        for suite in self.suites:
+            results = [result for result in report.results if result.dtype == suite.subject.name]
+            failure = next((result.evidence.failed_pack for result in results if result.evidence.failed_pack), "")
+            if failure and not any(
+                r.status == Status.WAIVED or (r.status == Status.ADVISORY and r.name in suite.case_ids) for r in results
+            ):
+                yield (
+                    f"in {suite.subject.name}, a run of several cases at once failed, though each is right alone. "
+                    f"Look for a race, or for a fault that needs many groups or tensors. {failure}"
+                )
 
     def _possible_checks(self, dtype: str) -> Iterator[str]:
         yield from Owner

@@ -65,6 +65,7 @@ class Evidence:
     narrowly: bool = False
     one_element: bool = False  # the reproducer needs no more
     wants: list[str] = field(default_factory=list)  # the abilities or options without which it is not checked
+    failed_pack: str = ""  # how a run that several checks shared went wrong
     notes: list[str] = field(default_factory=list)  # for the report, from the process that ran the implementation
 
 

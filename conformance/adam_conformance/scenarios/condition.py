@@ -4,7 +4,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import NamedTuple
 
-from adam_conformance.adapters.subject import Need
+from adam_conformance.adapters.needs import Need
 from adam_conformance.scenarios import shapes
 from adam_conformance.scenarios.model import (
     Action,

@@ -1,7 +1,7 @@
 """Sweeps that share an optimizer, since a construction may cost a compilation.
 
 Each becomes a group of its own, or where there are no groups a part of one list. A pack that passes stands for each
-of its sweeps. One that fails proves nothing, and they are then played one by one.
+of its sweeps. If it fails they are played one by one, to find which is to blame.
 """
 
 from collections.abc import Hashable, Iterable

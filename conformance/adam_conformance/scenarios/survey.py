@@ -4,7 +4,8 @@ from collections import defaultdict
 from contextlib import AbstractContextManager
 
 from adam_conformance.adapter import Ability
-from adam_conformance.adapters.subject import WIDTH, Need, Subject
+from adam_conformance.adapters.needs import Need
+from adam_conformance.adapters.subject import WIDTH, Subject
 from adam_conformance.judge import Blocked, Crash, Failure, Hang, NotChecked, difference
 from adam_conformance.runner.results import Finding, Result
 from adam_conformance.scenarios import covering
@@ -82,31 +83,35 @@ class Survey:
         is_packed = self.subject.packs and not (self.subject.samples_shapes or self.subject.quick)
         for pack in packs(numbered) if is_packed else (Pack([member]) for member in numbered):
             due = [(number, sweep) for number, sweep in pack.members if self._is_due(sweep[0])]
-            if len(due) > 1 and self._passes_as_one(Pack(due)):
-                continue
-            for number, (owner, scenario) in due:
-                with self._playing(owner, number):
-                    self._examine(scenario, owner)
+            if len(due) == 1 or self.failures or self._excused:
+                self._play_each(due)
+            elif due and (failure := self._play_as_one(Pack(due))):
+                self._play_each(due)
+                if not (self.failures or self._excused):
+                    self.subject.note_failed_pack(failure)
         return self
+
+    def _play_each(self, numbered: list[tuple[int, Sweep]]) -> None:
+        for number, (owner, scenario) in numbered:
+            with self._playing(owner, number):
+                self._examine(scenario, owner)
 
     def _is_due(self, owner: Owner) -> bool:
         can_meet = not self._unmet(owner) or owner is Owner.QUANTISER  # whose sweeps judge θ too
         return can_meet and self._planned(owner) not in self.subject.fatal
 
-    def _passes_as_one(self, pack: Pack) -> bool:
-        if self.failures or self._excused:
-            return False
+    def _play_as_one(self, pack: Pack) -> Failure | None:
         try:
             with self.subject.trail.within(PACK):
                 counts = [self._played(part) for part in self._possible(pack.scenario)]
         except Failure as failure:
-            return type(failure) is Crash and may_be_refused(pack.scenario)
+            return None if type(failure) is Crash and may_be_refused(pack.scenario) else failure
         for number, (_, (owner, _)) in enumerate(pack.members):  # each check gets an equal share of the proof
             share = len(pack.members)
             self._counts[owner] += [
                 ((proved + number) // share, (judged + number) // share) for proved, judged in counts
             ]
-        return True
+        return None
 
     def _played(self, scenario: Scenario) -> tuple[int, int]:
         """The conclusive results, and all that were judged. Several checks may have the same scenario."""

@@ -6,7 +6,7 @@ The covering sets do not aim at them. They meet the others in the scenarios of t
 from collections.abc import Callable, Iterator
 
 from adam_conformance.adapter import Ability
-from adam_conformance.adapters.subject import Need
+from adam_conformance.adapters.needs import Need
 from adam_conformance.scenarios.condition import Condition, Family, of_events
 from adam_conformance.scenarios.model import RESUME, SAVE, Action, Event, Scaling, Scenario, Sharding, Tensor
 from adam_conformance.scenarios.owners import Owner

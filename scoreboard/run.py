@@ -1,113 +1,63 @@
-"""Gate the real libraries of libraries.toml, and write docs/scoreboard.md. Run it as `tox -e scoreboard`."""
+"""Gate the libraries of libraries.toml, confirm each finding, and write docs/scoreboard.md and docs/findings/."""
 
-import json
-import os
-import platform
-import subprocess
-import sys
-import tempfile
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
-from pathlib import Path
-from typing import Any
+
+from measuring import HERE, TARGETS, Record, confirm, gate, package_version
+from pages import library_page, scoreboard_page
 
 from adam_oracle.files import write_whole
-from adam_oracle.formats import FORMATS
 
-HERE = Path(__file__).parent
-Record = dict[str, Any]
-
-INTRODUCTION = """# Scoreboard
-
-Real libraries under the default gate, on {machine} CPU with Python {python}. `tox -e scoreboard` writes this page, and
-needs `cc` and `clang`. Fused CUDA and XLA GPU paths are **untested**.
-
-Each library is first run as the plain specification. If the suite finds a [dialect](dialects.md), it is run again under
-that. A number is the worst error of an update in units of roundoff, at settings up to β₂ = 0.9999: conforming code
-differs several hundredfold. Every failure is confirmed by a script that does not use the suite.
-"""
+DOCS = HERE.parent / "docs"
 
 
-def _run(library: Record, *words: str, check: bool = False) -> None:
-    environment = os.environ | library.get("env", {})
-    subprocess.run([sys.executable, *words], cwd=HERE, env=environment, check=check, capture_output=True)
-
-
-def _gate(library: Record, run: Record, *more: str) -> Record:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "report.json")
-        dtypes = f"--adam-dtype={','.join(run.get('dtypes', FORMATS))}"
-        words = [f"--impl={run['impl']}", dtypes, f"--adam-report={path}", *run.get("args", []), *more]
-        _run(library, "-m", "pytest", "-p", "no:cacheprovider", *words)
-        report: Record = json.loads(path.read_bytes())
-    return report
-
-
-def _measure(library: Record, run: Record) -> Record:
-    print(library["name"], run["label"], flush=True)
-    report = _gate(library, run)
-    found = next((finding for finding in report["findings"] if finding["id"] == "dialect"), None)
-    if found and not report["declared_dialect"]:
-        dialect = _gate(library, run | {"dtypes": ["float32"]})["dialect"]
-        report = _gate(library, run, f"--adam-dialect={','.join(dialect)}")
-        report["findings"].insert(0, found | {"dtypes": []})
+def _claims(name: str, report: Record) -> list[tuple[str, bool]]:
+    """What the gate says against a target, and whether each is only a hazard."""
+    if report["problems"]:
+        raise SystemExit(f"{name} has no sound verdict: {report['problems']}")
+    failures = [finding["summary"] for finding in report["findings"]]
     explained = {dtype for finding in report["findings"] for dtype in finding["dtypes"]}
-    unconfirmed = {finding["id"] for finding in report["findings"]} - set(library["confirms"])
-    if unconfirmed or report["problems"] or _failing(report) - explained:
-        raise SystemExit(f"{library['name']} {run['label']} has failures that nothing confirms: {report['findings']}")
-    return report
+    for check in report["checks"]:
+        if check["status"] == "failed" and (dtype := check["id"].partition("/")[0]) not in explained:
+            explained.add(dtype)
+            failures.append(f"{check['id']} fails, and the gate names no cause")
+    advisories = (check for check in report["checks"] if check["status"] == "advisory")
+    hazards = [(check["message"], True) for check in advisories if "/quantised-hazards/" in check["id"]]
+    return [(failure, False) for failure in failures] + hazards
 
 
-def _failing(report: Record) -> set[str]:
-    return {check["id"].partition("/")[0] for check in report["checks"] if check["status"] == "failed"}
-
-
-def _cell(report: Record, dtype: str) -> str:
-    if dtype not in report["precisions"]:
-        return "not run"
-    error = report["accuracy"].get(dtype, 0)
-    size = f"{error:,.0f}" if error < 1e5 else f"{error:.0e}"
-    return f"**fails**, {size}" if dtype in _failing(report) else f"conforms, {size}"
-
-
-def _details(library: Record, reports: list[Record]) -> list[str]:
-    lines = [f"## {library['name']}", ""]
-    hazards: dict[str, set[str]] = {}
-    for run, report in zip(library["runs"], reports, strict=True):
-        for finding in report["findings"]:
-            where = f" in {' and '.join(finding['dtypes'])}" if finding["dtypes"] else ""
-            lines.append(f"- {run['label']}{where}: {finding['summary']}.")
-    first = reports[0]
-    for check in first["checks"]:
-        dtype = check["id"].partition("/")[0]
-        if check["status"] == "advisory" and dtype not in _failing(first):
-            hazards.setdefault(check["message"].partition("\n")[0], set()).add(dtype)
-    lines += ["", f"```python\n{library['reproducer']}```", ""]
-    if hazards:
-        lines += [f"Hazards of {library['runs'][0]['label']}, in the dtypes in which it conforms:", ""]
-        lines += [f"- {', '.join(sorted(dtypes))}: {message}." for message, dtypes in hazards.items()]
-    return [*lines, ""]
+def _confirmed(library: Record) -> list[Record]:
+    """Its write-ups. They must match the gate's claims both ways, and each script must still print what it did."""
+    folder = HERE / "confirm" / library["name"]
+    listed = tomllib.loads((folder / "findings.toml").read_text("utf-8")) if folder.exists() else {}
+    claims = [(name, *claim) for name, report in library["reports"].items() for claim in _claims(name, report)]
+    unconfirmed, findings = set(claims), []
+    for script, finding in listed.items():
+        matched = [claim for claim in claims if claim[0] in finding["targets"] and finding["claim"] in claim[1]]
+        if silent := set(finding["targets"]) - {claim[0] for claim in matched}:
+            raise SystemExit(f"The gate no longer says {finding['claim']!r} of {sorted(silent)}")
+        got = confirm(library, folder / script)
+        if got != finding["got"] or got == finding["expected"]:
+            raise SystemExit(f"{folder / script} prints {got!r}, and no longer shows its fault")
+        unconfirmed -= set(matched)
+        findings.append(finding | {"script": folder / script, "claims": matched, "hazard": matched[0][2]})
+    if unconfirmed:
+        raise SystemExit(f"No script confirms these, so they may be false alarms: {sorted(unconfirmed)}")
+    return findings
 
 
 def main() -> None:
-    libraries = tomllib.loads((HERE / "libraries.toml").read_text(encoding="utf-8"))["library"]
+    libraries = tomllib.loads((HERE / "libraries.toml").read_text("utf-8"))["library"]
+    if stray := TARGETS.keys() ^ {name for library in libraries for name in library["targets"]}:
+        raise SystemExit(f"pyproject.toml and libraries.toml disagree about {sorted(stray)}")
     for library in libraries:
-        _run(library, "-c", library["reproducer"], check=True)
-    with ThreadPoolExecutor(2) as pool:
-        pending = [[pool.submit(_measure, library, run) for run in library["runs"]] for library in libraries]
-    table = [["library", "optimizer", "dialect", *FORMATS], ["---"] * (3 + len(FORMATS))]
-    details: list[str] = []
-    for library, futures in zip(libraries, pending, strict=True):
-        reports = [future.result() for future in futures]
-        for run, report in zip(library["runs"], reports, strict=True):
-            dialect = ", ".join(f"`{switch}`" for switch in report["declared_dialect"])
-            name = f"[{library['name']}](#{library['name']}) {version(library['name'])}"
-            table.append([name, run["label"], dialect, *(_cell(report, dtype) for dtype in FORMATS)])
-        details += _details(library, reports)
-    introduction = INTRODUCTION.format(machine=f"an {platform.machine()}", python=platform.python_version())
-    page = "\n".join([introduction, *(f"| {' | '.join(row)} |" for row in table), "", *details])
-    write_whole(HERE.parent / "docs/scoreboard.md", page.rstrip().encode() + b"\n")
+        library["version"] = package_version(library["package"])
+        library["reports"] = {name: gate(library, name) for name in library["targets"]}
+        library["findings"] = _confirmed(library)
+    pages = {DOCS / "findings" / f"{library['name']}.md": library_page(library) for library in libraries}
+    for path in set(DOCS.glob("findings/*.md")) - pages.keys():
+        path.unlink()
+    for path, lines in (pages | {DOCS / "scoreboard.md": scoreboard_page(libraries)}).items():
+        write_whole(path, "\n".join(lines).rstrip().encode() + b"\n")
 
 
 if __name__ == "__main__":

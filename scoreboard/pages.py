@@ -25,7 +25,8 @@ run as `adam-conformance check --target NAME`. Nothing is written unless a scrip
 quantised hazard.
 [The scoreboard's README](../scoreboard/README.md) says what it needs, and how to add a library.
 
-These results are from an {machine} CPU with Python {python}. GPU paths are **untested**, and torchao runs uncompiled.
+These results are from an {machine} CPU with Python {python}. GPU paths are **untested**. torchao runs uncompiled, and
+`torch.compile(opt.step)` has no row: it compiles every new optimizer anew, so even the quick depth takes minutes.
 """
 
 

@@ -15,6 +15,8 @@ ONE_STEP = {
     "jax": "import jax.numpy as np, optax; o = optax.adamw(1e-3); p = np.ones(3); o.update(p, o.init(p), p)",
 }
 GOALS = {"numpy": "≤ 6×", "torch": "≤ 1.6×", "jax": "≤ 4×"}
+# Each library's 8-bit and 32-bit optimizer, and the exit status of both.
+QUANTISED = {"bitsandbytes.optim": ("AdamW8bit", "AdamW", 0), "torchao.optim": ("AdamW8bit", "_AdamW", 1)}
 
 
 def rows() -> Iterator[Row]:
@@ -41,11 +43,21 @@ def rows() -> Iterator[Row]:
             "both 16-bit formats": (tool("pytest", "--impl=numpy", "--adam-dtype=bfloat16,float16"), ""),
             "a failing run, diagnosed": (tool("pytest", "--impl=numpy", "--adam-dialect=eps-hat", status=1), ""),
             "all three reports": (tool("pytest", "--impl=numpy", *reports), ""),
+            "`--adam-depth=quick`": (tool("pytest", "--impl=numpy", "--adam-depth=quick"), ""),
+            "`adam-conformance check numpy`": (tool("adam-conformance", "check", "numpy"), ""),
         }
         for what, (ours, goal) in beside_numpy.items():
             yield row(what, ours, "`--impl=numpy`", tool("pytest", "--impl=numpy"), goal)
         dialect = tool("pytest", "--impl=torch.optim:Adam", "--adam-dialect=l2")
         yield row("torch under a dialect: live oracle", dialect, "one torch step", starts["torch"])
+        plain = tool("pytest", "--impl=torch")
+        yield row(
+            "`--adam-ranks=2`", tool("pytest", "--impl=torch", "--adam-ranks=2"), "`--impl=torch`", plain, "< 10×", 1
+        )
+        for library, (quantised, wide, status) in QUANTISED.items():
+            ours = tool("pytest", f"--impl={library}:{quantised}", "--adam-precision=quantised", status=status)
+            theirs = tool("pytest", f"--impl={library}:{wide}", "--adam-dtype=float32", status=status)
+            yield row(f"`{library}:{quantised}`", ours, f"its `{wide}`, in float32", theirs, "≤ 2×", 3)
         deep = tool("pytest", "--impl=numpy", "--adam-depth=deep")
         yield row("`--adam-depth=deep`", deep, "`--impl=numpy`", tool("pytest", "--impl=numpy"), rounds=1)
         for what, dtypes in (("one dtype", "float32"), ("all four dtypes", "")):

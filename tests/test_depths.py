@@ -49,7 +49,7 @@ class WithoutGroups(FullAdam):
     add_group = None
 
 
-@pytest.mark.parametrize("implementation", ["numpy", "torch", Adam, FullAdam, WithoutGroups])
+@pytest.mark.parametrize("implementation", ["numpy", "torch", "jax", Adam, FullAdam, WithoutGroups])
 def test_the_quick_depth_keeps_to_its_budget_and_is_partial(implementation, spent):
     report = adam_conformance.check(implementation, depth="quick", dtypes=["float32"])
     assert (failed(report), report.verdict) == ([], "partial")
@@ -95,13 +95,15 @@ def test_a_run_that_lasts_shows_its_progress(monkeypatch):
     assert lines == ["adam-conformance: after 0 s, call 1 is in loading"]
 
 
-def test_a_fault_that_only_a_shared_run_meets_is_no_pass():
+@pytest.mark.parametrize("is_alike", [True, False], ids=["scenarios", "golden cases"])
+def test_a_fault_that_only_a_shared_run_meets_is_no_pass(is_alike):
     class WrongInTheTenthGroup(FullAdam):
-        groups = 1
+        earlier = ()
 
         def add_group(self, params, *, lr, **settings):
-            self.groups += 1
-            super().add_group(params, lr=lr * (2 if self.groups == 10 else 1), **settings)
+            self.earlier += (settings,)
+            is_wrong = len(self.earlier) == 9 and (settings == self.earlier[0]) == is_alike
+            super().add_group(params, lr=lr * (2 if is_wrong else 1), **settings)
 
     report = adam_conformance.check(WrongInTheTenthGroup, dtypes=["float32"])
-    assert (report.verdict, "many groups" in report.problems[0]) == ("fails", True)
+    assert (report.verdict, any("many groups" in problem for problem in report.problems)) == ("fails", not is_alike)

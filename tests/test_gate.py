@@ -24,6 +24,7 @@ FLOAT32 = {"dtypes": ["float32"]}
 def test_every_clause_has_a_check_and_stands_in_the_specification():
     gates = [Gate(adapter, Options(dtypes=["bfloat16"])) for adapter in (profiles.MasterWeights, profiles.Stochastic)]
     gates += [Gate("torch", Options(ranks=2, accumulate=2)), Gate("torch", Options(precision="quantised"))]
+    gates.append(Gate("torch", Options()))
     assert {id.split("/")[1] for gate in gates for id in gate.ids} == CLAUSES.keys()
     assert (
         set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/spec.md").read_text("utf-8"), re.MULTILINE))
@@ -278,7 +279,5 @@ def test_a_constructor_without_decay_is_told_what_to_declare():
 
 def test_the_headline_says_what_was_not_covered():
     line = headline(adam_conformance.check(Adam, **FLOAT32))
-    assert re.search(
-        r"conforms in float32\. Not covered: .*resume \(needs save, load.*groups \(needs add_group\)", line
-    )
+    assert re.search(r"conforms in float32\. Not covered: .*resume \(needs save, load.*groups \(needs add_group", line)
     assert re.search(r"Covered in part: .*step-count \(needs set_state\)", line)

@@ -142,7 +142,7 @@ def _wrap(target: Any, name: str, options: Options, legacy: bool, as_given: obje
         from adam_conformance.adapters.ranks.adapter import over_ranks
 
         implementation = over_ranks(implementation, as_given, options)
-    package = sys.modules.get(getattr(target, "__module__", "").partition(".")[0])
+    package = sys.modules.get((getattr(target, "__module__", None) or "").partition(".")[0])
     if isinstance(version := getattr(package, "__version__", None), str) and package:
         implementation.versions.setdefault(package.__name__, str(version))
     dtypes = getattr(target, "dtypes", None)

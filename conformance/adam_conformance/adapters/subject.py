@@ -16,7 +16,7 @@ from adam_conformance.adapters.driver import Driver
 from adam_conformance.adapters.implementation import OURS_ALONE, Build, Implementation
 from adam_conformance.adapters.needs import WHY_UNMET, Need, features_of
 from adam_conformance.adapters.state_probe import with_probed_state
-from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Failure, Hang, NotChecked
+from adam_conformance.judge import Blocked, BrokenAdapter, Crash, Hang, NotChecked
 from adam_conformance.runner.results import Finding
 from adam_conformance.supervision.trail import Trail
 from adam_oracle.cases import Case
@@ -56,7 +56,6 @@ class Subject:
         self.precisions = {self.name: self.precision}  # of all the dtypes that the run tests
         self.quick = False
         self.may_pack = True  # not after a death, whose check a pack would hide
-        self.failed_pack = ""
         self.trail = Trail()
         self.fatal: frozenset[str] = frozenset()  # the checks that have ended an earlier process
 
@@ -72,11 +71,6 @@ class Subject:
     def packs(self) -> bool:
         """Whether runs share an optimizer. Judging quantised state costs more than that would save."""
         return self.may_pack and not self.precision.quantised
-
-    def note_failed_pack(self, failure: Failure) -> None:
-        """Its parts are then played alone. Should all of them pass, this failure still stands."""
-        if not failure.evidence.refusal:
-            self.failed_pack = self.failed_pack or str(failure)
 
     def smoke_test(self) -> Driver:
         """Two steps, of which only the form of the results matters."""

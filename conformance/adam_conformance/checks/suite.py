@@ -10,9 +10,9 @@ from adam_conformance.adapter import Ability, Trait
 from adam_conformance.adapters.subject import Subject
 from adam_conformance.checks.packing import WITH_A_MATRIX, Passed, as_groups, schedule_of, with_a_matrix
 from adam_conformance.checks.vectors import needs, verify
-from adam_conformance.judge import Blocked, Failure, Intervals
+from adam_conformance.judge import Blocked, Failure, Hang, Intervals
 from adam_conformance.runner.results import Result
-from adam_conformance.scenarios.survey import Survey
+from adam_conformance.scenarios.survey import NOT_REPEATABLE, Survey
 from adam_conformance.supervision.trail import PACK
 from adam_oracle import vector_files
 from adam_oracle.cases import Case
@@ -35,6 +35,9 @@ class Suite:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
         self._packed: dict[str, Passed | None] = {}
+        # Until the gate has taken them: how a shared run failed, and failures that a second try did not repeat.
+        self.failed_pack = ""
+        self.flukes: list[Failure] = []
         self.right: set[str] = set()  # the cases that have passed
         self._alone: dict[str, Array] = {}
         self.observed: dict[str, Array] = {}  # what the golden cases gave, for the diagnosis
@@ -79,17 +82,25 @@ class Suite:
         if id not in self._packed and subject.packs:
             members = [id] if pack is None else [each.id for each in self.cases.values() if self._pack_of(each) == pack]
             self._packed |= dict.fromkeys(members)
-            has_matrix = self.is_for_a_matrix(id) and not subject.quick
-            try:
-                with subject.trail.within(PACK):
-                    if pack is not None:
-                        shapes = WITH_A_MATRIX if has_matrix else WITH_A_MATRIX[:1]
-                        self._packed |= as_groups(subject, list(map(self.vector, members)), shapes)
-                    elif has_matrix:
-                        self._packed[id] = with_a_matrix(subject, self.vector(id))
-            except Failure as failure:
-                subject.note_failed_pack(failure)
+            if (failure := self._try_pack(members, pack is not None)) and not failure.evidence.refusal:
+                self.failed_pack = self.failed_pack or str(failure)
+                if not (isinstance(failure, Hang) or self._try_pack(members, pack is not None)):
+                    self.flukes.append(Failure(f"{failure}\n  Run again, it passed.", NOT_REPEATABLE))
         return self._packed.get(id)
+
+    def _try_pack(self, members: list[str], in_groups: bool) -> Failure | None:
+        subject, first = self.subject, members[0]
+        has_matrix = self.is_for_a_matrix(first) and not subject.quick
+        try:
+            with subject.trail.within(PACK):
+                if in_groups:
+                    shapes = WITH_A_MATRIX if has_matrix else WITH_A_MATRIX[:1]
+                    self._packed |= as_groups(subject, list(map(self.vector, members)), shapes)
+                elif has_matrix:
+                    self._packed[first] = with_a_matrix(subject, self.vector(first))
+        except Failure as failure:
+            return failure
+        return None
 
     def is_for_a_matrix(self, id: str) -> bool:
         return not (id.startswith(_SETTINGS_ALONE) or id == STEADY.id or self.subject.unmet(*needs(self.cases[id])))

@@ -49,9 +49,11 @@ def _parser() -> argparse.ArgumentParser:
         folder=vector_files.SHIPPED, dialect=[], dtype=[], precision=[], compact=False, eps=None, betas=None
     )
     check = actions.add_parser("check", help="compare a folder with the oracle, byte for byte")
-    check.add_argument("folder", metavar="DIR", type=Path, nargs="?", default=vector_files.SHIPPED)
+    check.add_argument(
+        "folder", metavar="DIR", type=Path, nargs="?", default=vector_files.SHIPPED, help="default: the shipped ones"
+    )
     export = actions.add_parser("export", help="write the vectors, their schema and a manifest to a folder")
-    export.add_argument("folder", metavar="DIR", type=Path)
+    export.add_argument("folder", metavar="DIR", type=Path, help="a new folder, or an earlier export")
     for action in (check, export):
         for name in ("dialect", "dtype", "precision"):
             spellings = (f"--{name}", f"--adam-{name}")

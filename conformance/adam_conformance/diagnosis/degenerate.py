@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from adam_conformance.checks.vectors import record
+from adam_conformance.diagnosis import neighbours
 from adam_conformance.diagnosis.fitting import Observations
 from adam_conformance.runner.results import Finding
 from adam_conformance.scenarios.sweeps import TALL
@@ -36,6 +37,8 @@ def _quantised_state(seen: Observations) -> Finding | None:
     changed = (clean != disturbed).mean(axis=1)
     errors = np.abs(clean / vector.expected["params"].nearest[:, lanes[others]] - 1)[1:]
     if seen.subject.precision.stochastic or changed[0] or changed[1] < 0.5 or not 1e-4 < np.median(errors) < 0.5:
+        return None
+    if neighbours.find(seen):  # StableAdamW, too, lets a few large gradients change the next step of all
         return None
     summary = "the state is quantised in blocks, as in 8-bit optimizers, and that has not been declared"
     measured = f"measured error of the update: {np.median(errors):.2%} typical, {errors.max():.2%} at worst"

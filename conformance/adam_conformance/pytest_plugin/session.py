@@ -160,7 +160,7 @@ class GateSession:
         has_died = any(death.place.target == target for death in self.run.trail.deaths)
         if not (telling or errors or ran_whole or has_died or (self.demanded and not others_prove)):
             return None
-        return self.reports.get(target) or self.run.gate(target).report(results, errors)
+        return self.reports[target] if target in self.reports else self.run.gate(target).report(results, errors)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None, None, None]:

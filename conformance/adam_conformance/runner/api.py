@@ -15,8 +15,8 @@ from adam_conformance.runner.results import Report, Verdict
 def check(implementation: object, **options: Any) -> Report:
     """Run the whole gate on an adapter class, an optimizer class or anything that `--impl` takes.
 
-    The keywords are the fields of `Options`: dtypes, dialect, precision, options, fixed_eps, legacy, depth, seed,
-    strict, device, waivers, timeout, checkpoint, ranks and accumulate. Raises `InputError` for wrong usage.
+    The keywords are the keys of a target in pyproject.toml, such as `dtypes` and `dialect`.
+    Raises `InputError` for wrong usage.
     """
     refuse_unknown("keyword", options, KEYWORDS)
     with closing(Gate(implementation, Options(**options))) as gate:

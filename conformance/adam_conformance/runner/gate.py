@@ -179,6 +179,7 @@ class Gate:
                     reasons.append(reason)
                 except Failure as failure:
                     failures.append(failure)
+            failures, suite.flukes = failures + suite.flukes, []
             if failures:
                 is_advice = result.clause in SHOULD and not self.options.strict
                 result.status = Status.ADVISORY if is_advice else Status.FAILED
@@ -189,7 +190,7 @@ class Gate:
             elif result.inconclusive and not result.conclusive:
                 result.status, result.message = Status.INCONCLUSIVE, "the bound is too wide to prove anything"
         result.evidence.worked_around |= bool(subject.refused)
-        result.evidence.failed_pack, subject.failed_pack = subject.failed_pack, ""
+        result.evidence.failed_pack, suite.failed_pack = suite.failed_pack, ""
         result.evidence.notes = subject.notes + traps if is_first else []
         return result
 

@@ -118,6 +118,8 @@ class Result:
 
 @dataclass
 class Report:
+    """One implementation's verdict, with each check's result and the diagnosis. It is true if the gate passed."""
+
     implementation: str
     versions: dict[str, str]
     precisions: dict[str, list[str]]  # by dtype, what was declared beyond it

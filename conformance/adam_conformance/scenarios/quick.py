@@ -33,13 +33,17 @@ _CHECKPOINTS = (
 )
 # Of the default covering set, those that add the most to the rest. The first two keep their resumes.
 _COVERING = (33, 10, 28, 24)
+_OF_ONE_LIST = 7
 
 
 def _as_one_list(scenarios: list[Scenario], steps: int) -> Scenario:
     return Scenario((Group(tuple(t for each in scenarios for t in each.tensors), DECAYING),), (STEP,) * steps)
 
 
-def quick_sweeps() -> Iterator[Sweep]:
+def quick_sweeps(samples_shapes: bool) -> Iterator[Sweep]:
+    if samples_shapes:  # the long lists below would each cost a long compilation
+        yield from ((Owner.PLAIN, scenario) for scenario in covering.load(Covering.ONE_LIST)[:_OF_ONE_LIST])
+        return
     every, default = list(sweeps(samples_shapes=False)), covering.load(Covering.DEFAULT)
 
     def of(*owners: Owner) -> list[Scenario]:

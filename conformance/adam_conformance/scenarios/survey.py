@@ -38,7 +38,7 @@ def scenarios_of(subject: Subject) -> list[Sweep]:
     if subject.quick:
         from adam_conformance.scenarios.quick import quick_sweeps
 
-        return list(quick_sweeps())
+        return list(quick_sweeps(subject.samples_shapes))
     sets = [Covering.ONE_LIST if subject.samples_shapes else Covering.DEFAULT] + [Covering.DEEP] * subject.deep
     covered = ((Owner.PLAIN, scenario) for name in sets for scenario in covering.load(name))
     scenarios = [*sweeps(subject.samples_shapes), *training_sweeps(subject), *covered]
@@ -83,12 +83,10 @@ class Survey:
         is_packed = self.subject.packs and not (self.subject.samples_shapes or self.subject.quick)
         for pack in packs(numbered) if is_packed else (Pack([member]) for member in numbered):
             due = [(number, sweep) for number, sweep in pack.members if self._is_due(sweep[0])]
-            if len(due) == 1 or self.failures or self._excused:
+            if len(due) < 2 or self.failures or self._excused:
                 self._play_each(due)
-            elif due and (failure := self._play_as_one(Pack(due))):
-                self._play_each(due)
-                if not (self.failures or self._excused):
-                    self.subject.note_failed_pack(failure)
+            else:
+                self._play_as_one(Pack(due))
         return self
 
     def _play_each(self, numbered: list[tuple[int, Sweep]]) -> None:
@@ -100,18 +98,25 @@ class Survey:
         can_meet = not self._unmet(owner) or owner is Owner.QUANTISER  # whose sweeps judge θ too
         return can_meet and self._planned(owner) not in self.subject.fatal
 
-    def _play_as_one(self, pack: Pack) -> Failure | None:
-        try:
-            with self.subject.trail.within(PACK):
-                counts = [self._played(part) for part in self._possible(pack.scenario)]
-        except Failure as failure:
-            return None if type(failure) is Crash and may_be_refused(pack.scenario) else failure
+    def _play_as_one(self, pack: Pack) -> None:
+        counts = []
+        for part in self._possible(pack.scenario):
+            try:
+                with self.subject.trail.within(PACK):
+                    counts.append(self._played(part))
+            except Failure as failure:
+                if not (type(failure) is Crash and may_be_refused(part)):
+                    self._play_each(pack.members)
+                    if not (self.failures or self._excused or failure.evidence.refusal):
+                        _, (first, _) = pack.members[0]
+                        with self._playing(first):
+                            self._blame(part, failure, first)
+                return
         for number, (_, (owner, _)) in enumerate(pack.members):  # each check gets an equal share of the proof
             share = len(pack.members)
             self._counts[owner] += [
                 ((proved + number) // share, (judged + number) // share) for proved, judged in counts
             ]
-        return None
 
     def _played(self, scenario: Scenario) -> tuple[int, int]:
         """The conclusive results, and all that were judged. Several checks may have the same scenario."""

@@ -1,59 +1,80 @@
-"""Every broken optimizer fails, for the right reason, and every correct one passes."""
+"""Every broken optimizer fails, for the right reason, and every correct one passes.
 
-import tomllib
-from pathlib import Path
+Each broken one runs in a sample of its dtypes, or with ADAM_WHOLE_ZOO=1 in all of them.
+"""
+
+import os
+import re
+import zlib
 
 import pytest
 
 from support import SLOW_CHECKS, causes, check_without, failed
 from zoo import BROKEN, CORRECT
+from zoo.registry import INVISIBLE
 
-LABELS = tomllib.loads(Path(__file__).with_name("causes.toml").read_text(encoding="utf-8"))
-CAUSES = LABELS["causes"]
+WHOLE_ZOO = os.environ.get("ADAM_WHOLE_ZOO") == "1"
 # Faults of other kinds than the counter that show only in the long run.
 LATE = ("RescaledEpsFrozenEarly", "SpikeClippedAfterWarmUp", "Beta2Capped")
 # These keep t or β^t in a way of their own, so they also take the 70,000 real steps.
 LONG_LIVED = ("RunningProduct", "StoredHats", "PowerByExpLog", "RoundedBetas")
+KINDS_IN_BFLOAT16 = ("formula", "epsilon", "decay", "counter")
 
 
-def skipped_for(adapter):
-    is_late = adapter.kind == "counter" or adapter.__name__ in LATE
-    return () if is_late else SLOW_CHECKS
+def is_late(adapter):
+    return adapter.kind == "counter" or adapter.__name__ in LATE
 
 
-def assert_explained(report, labels):
-    """Nothing may be said but what is true of the fault, and its first label must be said."""
-    said = [f"{finding.id}: {finding.summary}" for finding in report.findings]
-    assert [text for text in said if not any(label in text for label in labels)] == []
-    assert not labels or any(labels[0] in text for text in said)
-    assert report.problems == []
+def dtypes_for(adapter):
+    """The sample goes by the name, so that a new fault changes no other's."""
+    every = [*adapter.wrong_in, *(["bfloat16"] if adapter.kind in KINDS_IN_BFLOAT16 else [])]
+    lot = zlib.crc32(adapter.__name__.encode())
+    # A late fault is the closest to the bound in the narrower dtype, so that is where it would slip through.
+    sample = {adapter.wrong_in[0 if is_late(adapter) else lot % len(adapter.wrong_in)]}
+    if lot % 3 == 0 or adapter.in_bfloat16 == INVISIBLE:
+        sample.add("bfloat16")
+    misdiagnosed = [dtype for dtype in every if dtype in adapter.misdiagnosed]
+    if sample.isdisjoint(misdiagnosed):
+        sample.update(misdiagnosed[:1])
+    return [dtype for dtype in every if WHOLE_ZOO or dtype in sample]
+
+
+def contains(text, fragment):
+    """A number must end where the fragment does: "λ = 0" is not in "λ = 0.5"."""
+    return fragment(text) if callable(fragment) else bool(re.search(rf"(?:{fragment})(?![.,]?\d)", text))
+
+
+def is_explained(said, cause, also):
+    return (
+        bool(said)
+        and all(contains(said[0], fragment) for fragment in cause)
+        and all(any(contains(text, fragment) for fragment in (*cause, *also)) for text in said[1:])
+    )
 
 
 def test_there_are_enough_and_nine_in_ten_are_diagnosed():
     assert len(BROKEN) >= 80
     assert len(CORRECT) >= 15
-    assert CAUSES.keys() == BROKEN.keys()
-    assert sum(map(bool, CAUSES.values())) >= 0.9 * len(BROKEN)
+    assert sum(not adapter.misdiagnosed for adapter in BROKEN.values()) >= 0.9 * len(BROKEN)
 
 
-@pytest.mark.parametrize("name", BROKEN)
-def test_broken(name):
+@pytest.mark.parametrize(("name", "dtype"), [(name, dtype) for name in BROKEN for dtype in dtypes_for(BROKEN[name])])
+def test_broken(name, dtype):
     adapter = BROKEN[name]
-    report = check_without(adapter, skipped_for(adapter), dtypes=adapter.wrong_in)
-    assert {result.dtype for result in report.with_status("failed")} == set(adapter.wrong_in)
-    assert_explained(report, CAUSES[name])
+    cause = (dtype == "bfloat16" and adapter.in_bfloat16) or adapter.cause
+    report = check_without(adapter, () if is_late(adapter) else SLOW_CHECKS, dtypes=[dtype])
+    assert report.problems == []
+    if cause == INVISIBLE:
+        assert report.ok
+        return
+    assert report.with_status("failed"), "the fault is not caught"
+    assert not report.ok
     assert bool(report.dialect) == ("dialect" in causes(report))
-
-
-@pytest.mark.parametrize(
-    "name", [name for name, a in BROKEN.items() if a.kind in ("formula", "epsilon", "decay", "counter")]
-)
-def test_broken_in_bfloat16(name):
-    adapter = BROKEN[name]
-    report = check_without(adapter, skipped_for(adapter), dtypes=["bfloat16"])
-    assert report.ok == (name in LABELS["bfloat16"]["invisible"])
-    if not report.ok:
-        assert_explained(report, (CAUSES | LABELS["bfloat16"]["causes"])[name])
+    said = [f"{finding.id}: {finding.summary}" for finding in report.findings]
+    if dtype in adapter.misdiagnosed:
+        assert not is_explained(said, cause, adapter.also), f"the diagnosis is right now, so remove the mark: {said}"
+    else:
+        assert is_explained(said, cause, adapter.also), f"expected {cause}, but it says {said}"
 
 
 @pytest.mark.parametrize("name", CORRECT)

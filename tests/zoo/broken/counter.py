@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 
 from ..base import Adam, FullAdam, through
-from ..registry import broken
+from ..registry import INVISIBLE, broken, onset
 
 
-@broken()
+@broken("counter advances for each tensor", bfloat16=["tensor 1 of a list"])
 class CounterAdvancesPerTensor(Adam):
     """One counter for all tensors, advanced once for each."""
 
@@ -18,7 +18,7 @@ class CounterAdvancesPerTensor(Adam):
         return self.calls
 
 
-@broken()
+@broken("counter stays at 1")
 class CounterStuckAtOne(Adam):
     """The advanced counter is never written back."""
 
@@ -26,7 +26,7 @@ class CounterStuckAtOne(Adam):
         return 1
 
 
-@broken()
+@broken("α is changed", "t starts again", bfloat16=["α is changed"])
 class CounterResetBySetLr(Adam):
     """Changing the learning rate restarts the count."""
 
@@ -48,28 +48,28 @@ class WrappingCounter(Adam):
             return -np.inf
 
 
-@broken()
+@broken("step 128")
 class CounterInt8(WrappingCounter):
     """The count wraps after step 127."""
 
     counter_type = np.int8
 
 
-@broken()
+@broken("step 32768")
 class CounterInt16(WrappingCounter):
     """The count wraps after step 32,767."""
 
     counter_type = np.int16
 
 
-@broken()
+@broken("step 65536")
 class CounterUint16(WrappingCounter):
     """The count wraps after step 65,535."""
 
     counter_type = np.uint16
 
 
-@broken()
+@broken("step 257", bfloat16=[onset(257)])
 class CounterBfloat16(Adam):
     """The count sticks at 256."""
 
@@ -77,7 +77,7 @@ class CounterBfloat16(Adam):
         return through(ml_dtypes.bfloat16, s.t + 1)
 
 
-@broken()
+@broken(onset(2049))
 class CounterFloat16(Adam):
     """The count sticks at 2,048."""
 
@@ -85,7 +85,7 @@ class CounterFloat16(Adam):
         return through(np.float16, s.t + 1)
 
 
-@broken()
+@broken("step 1025", bfloat16=[onset(1025)])
 class CorrectionTableOf1024(Adam):
     """Looks the corrections up in a table, and reuses its last entry after step 1,024."""
 
@@ -93,7 +93,7 @@ class CorrectionTableOf1024(Adam):
         return 1 - beta ** min(s.t, 1024)
 
 
-@broken()
+@broken("step 10001")
 class CorrectionDroppedAfter10000(Adam):
     """Assumes that beta^t has vanished after 10,000 steps, whatever beta is."""
 
@@ -101,7 +101,7 @@ class CorrectionDroppedAfter10000(Adam):
         return 1.0 if s.t > 10_000 else super().correction(s, beta)
 
 
-@broken()
+@broken("vanishingly small|β[₁₂] = 0.0?1", bfloat16=INVISIBLE)
 class CorrectionDroppedNearOne(Adam):
     """Stops correcting once beta^t is below 1e-4."""
 
@@ -110,7 +110,7 @@ class CorrectionDroppedNearOne(Adam):
         return 1.0 if exact > 1 - 1e-4 else exact
 
 
-@broken()
+@broken("step 129", bfloat16=[onset(129)])
 class CorrectionRefreshedEvery16(Adam):
     """After step 128, recomputes the corrections only at every 16th step."""
 
@@ -118,7 +118,7 @@ class CorrectionRefreshedEvery16(Adam):
         return 1 - beta ** (s.t if s.t < 128 else s.t - s.t % 16)
 
 
-@broken()
+@broken(onset(2049))
 class ExponentCastToFloat16(Adam):
     """The count is exact, but reaches pow as a float16, which rounds odd steps after 2,048."""
 
@@ -126,7 +126,7 @@ class ExponentCastToFloat16(Adam):
         return 1 - beta ** through(np.float16, s.t)
 
 
-@broken()
+@broken(r"β₂ = 0|β₂\^t is vanishingly small")
 class CorrectionsEndWithBeta2(Adam):
     """Drops both corrections once v's has reached 1, assuming that beta1 is the smaller beta."""
 
@@ -134,7 +134,7 @@ class CorrectionsEndWithBeta2(Adam):
         return m if self.correction(s, s.beta2) == 1 else super().m_hat(s, m)
 
 
-@broken()
+@broken("β₁ = β₂")
 class EqualBetasAdvancePowerTwice(Adam):
     """The running powers are keyed by beta, so equal betas advance one entry twice a step."""
 
@@ -142,7 +142,7 @@ class EqualBetasAdvancePowerTwice(Adam):
         return 1 - beta ** (s.t * (s.beta1, s.beta2).count(beta))
 
 
-@broken()
+@broken("1,048,577 elements or more", "counter advances twice", bfloat16=INVISIBLE)
 class CounterAdvancesPerChunk(Adam):
     """Each 2^20-element chunk of a tensor writes back the count plus one, which shows from step 2."""
 
@@ -151,7 +151,7 @@ class CounterAdvancesPerChunk(Adam):
         return s.t + chunks if s.t else 1
 
 
-@broken()
+@broken("α = 0|α is changed to 0", "t is off by|t starts again|get_state gives t", bfloat16=["α = 0|α is changed to 0"])
 class CounterRestsAtZeroLr(Adam):
     """The kernel for lr = 0 updates the moments, but does not write the count back."""
 
@@ -162,7 +162,7 @@ class CounterRestsAtZeroLr(Adam):
         return result
 
 
-@broken()
+@broken(r"β₂\^t is vanishingly small")
 class CorrectionsEndWithSecond(Adam):
     """Both corrections are dropped once beta2^t is negligible, on the assumption that beta1 <= beta2."""
 
@@ -170,7 +170,7 @@ class CorrectionsEndWithSecond(Adam):
         return 1.0 if s.beta2 > 0 and s.beta2**s.t < 1e-20 else super().correction(s, beta)
 
 
-@broken()
+@broken(onset(10001), bfloat16=INVISIBLE)
 class CorrectionRefreshedRarelyLate(Adam):
     """After 10,000 steps the corrections are recomputed only on every hundredth."""
 
@@ -178,7 +178,7 @@ class CorrectionRefreshedRarelyLate(Adam):
         return 1 - beta ** (s.t if s.t < 10000 else s.t // 100 * 100)
 
 
-@broken()
+@broken("a group is added in mid-run", "t starts again|get_state gives t", bfloat16=["a group is added in mid-run"])
 class AddGroupRestartsCounts(FullAdam):
     """Adding a group rebuilds the table of counts from zero, though the moments are kept."""
 
@@ -188,7 +188,7 @@ class AddGroupRestartsCounts(FullAdam):
             s.t = 0
 
 
-@broken()
+@broken("the first gradients are zero")
 class CountWaitsForFirstGradient(Adam):
     """All-zero state is taken for uninitialised, so leading zero gradients are not counted."""
 
@@ -196,7 +196,7 @@ class CountWaitsForFirstGradient(Adam):
         return s.t + 1 if s.v.any() or s.m.any() else 1
 
 
-@broken()
+@broken(onset(65536), bfloat16=INVISIBLE)
 class CountSaturatesAtUint16Max(Adam):
     """The count is packed into 16 bits with a saturating cast."""
 
@@ -204,7 +204,7 @@ class CountSaturatesAtUint16Max(Adam):
         return 1 - beta ** min(s.t, 65535)
 
 
-@broken()
+@broken(r"β₁\^t is vanishingly small", misdiagnosed="no cause is found", misdiagnosed_in=["bfloat16"])
 class CorrectionsShareUnderflowGuard(Adam):
     """Both corrections are skipped once the float32 power of a nonzero beta1 has underflowed."""
 
@@ -214,7 +214,7 @@ class CorrectionsShareUnderflowGuard(Adam):
         return super().correction(s, beta)
 
 
-@broken()
+@broken("a group is added in mid-run|no gradient at some step")
 class CountFromBucketLeader(FullAdam):
     """Tensors with equal settings are fused and corrected with the first one's count, though added later."""
 
@@ -226,7 +226,7 @@ class CountFromBucketLeader(FullAdam):
         return 1 - beta ** max(leader.t, s.t)
 
 
-@broken()
+@broken("step 1025", bfloat16=INVISIBLE)
 class CorrectionRefreshedSparsely(Adam):
     """From step 1,024 on, the corrections are recomputed only every 16 steps."""
 
@@ -234,7 +234,7 @@ class CorrectionRefreshedSparsely(Adam):
         return 1 - beta ** (s.t if s.t < 1024 else s.t // 16 * 16)
 
 
-@broken()
+@broken(onset(4097), bfloat16=INVISIBLE)
 class CorrectionsRefreshedLazilyLate(Adam):
     """After 4,096 steps the corrections are recomputed only every eighth step."""
 
@@ -242,7 +242,7 @@ class CorrectionsRefreshedLazilyLate(Adam):
         return 1 - beta ** (s.t if s.t <= 4096 else s.t & ~7)
 
 
-@broken()
+@broken("step 1001")
 class MomentumSweptPeriodically(Adam):
     """Every 1,000 steps an anti-denormal sweep zeroes stored momenta under 1e-15."""
 
@@ -250,7 +250,7 @@ class MomentumSweptPeriodically(Adam):
         super().store(s, np.where(abs(m) < 1e-15, 0, m) if s.t % 1000 == 0 else m, v)
 
 
-@broken()
+@broken("step 1001")
 class PeriodicDenormalSweep(Adam):
     """Every 1,000 steps, v under 1e-20 is zeroed to keep subnormals away."""
 
@@ -258,7 +258,7 @@ class PeriodicDenormalSweep(Adam):
         super().store(s, m, np.where(v < 1e-20, 0, v) if s.t % 1000 == 0 else v)
 
 
-@broken()
+@broken("step 2001")
 class CallsCountedApartFromT(FullAdam):
     """After 2,000 calls it takes plain gradient steps. Setting t does not move that count."""
 

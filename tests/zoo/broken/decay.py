@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..base import Adam, FullAdam, through
-from ..registry import broken
+from ..registry import INVISIBLE, broken
 
 
-@broken()
+@broken("weight decay has no effect")
 class NoDecay(Adam):
     """The no-decay dialect, undeclared."""
 
@@ -14,7 +14,7 @@ class NoDecay(Adam):
         return 0
 
 
-@broken()
+@broken("decay-after")
 class DecayAfter(Adam):
     """The decay-after dialect, undeclared."""
 
@@ -22,7 +22,7 @@ class DecayAfter(Adam):
         return super().apply(s, p - update, 0)
 
 
-@broken()
+@broken("decay-without-lr")
 class DecayWithoutLr(Adam):
     """The decay-without-lr dialect, undeclared."""
 
@@ -30,7 +30,7 @@ class DecayWithoutLr(Adam):
         return s.weight_decay * p
 
 
-@broken()
+@broken("added to the gradient, and decay is applied as well")
 class DecayCoupledAndDecoupled(Adam):
     """Decays the parameter, but leaves the L2 term in the gradient too."""
 
@@ -38,12 +38,12 @@ class DecayCoupledAndDecoupled(Adam):
         return g + s.weight_decay * p
 
 
-@broken()
+@broken("added to the gradient", "l2")
 class L2(DecayCoupledAndDecoupled, NoDecay):
     """The l2 dialect, undeclared."""
 
 
-@broken()
+@broken("decay has the wrong sign")
 class DecayWrongSign(Adam):
     """Grows the parameter."""
 
@@ -51,7 +51,7 @@ class DecayWrongSign(Adam):
         return -super().decay(s, p)
 
 
-@broken()
+@broken("decay uses the step size α/")
 class DecayUsesCorrectedLr(Adam):
     """Decays by the step size that has 1 - beta1^t folded in."""
 
@@ -59,7 +59,7 @@ class DecayUsesCorrectedLr(Adam):
         return super().decay(s, p) / self.correction(s, s.beta1)
 
 
-@broken()
+@broken("decay divides θ")
 class DecayByDivision(Adam):
     """Divides by 1 + lr * decay, which is right only to first order."""
 
@@ -72,7 +72,7 @@ class DecaysSome(Adam):
         return np.where(self.decays(s, p), super().decay(s, p), 0)
 
 
-@broken()
+@broken("λ > 0", "[01] dimension", "decay is missing", bfloat16=["λ > 0", "[01] dimension"])
 class DecaySkipsVectors(DecaysSome):
     """Takes tensors of rank below 2 for biases and exempts them."""
 
@@ -80,7 +80,7 @@ class DecaySkipsVectors(DecaysSome):
         return p.ndim >= 2
 
 
-@broken()
+@broken("λ > 0", "tensor 1 of a list|several", "decay is missing", bfloat16=["λ > 0", "tensor 1 of a list|several"])
 class DecayOnlyFirstTensor(DecaysSome):
     """Decays the first tensor of the list and no other."""
 
@@ -88,7 +88,7 @@ class DecayOnlyFirstTensor(DecaysSome):
         return s.index == 0
 
 
-@broken()
+@broken("λ > 0", "first step|step 1", misdiagnosed="it blames λ > 0 alone, as if every step were wrong")
 class DecaySkipsFirstStep(DecaysSome):
     """The branch that creates the state forgets to decay."""
 
@@ -96,7 +96,7 @@ class DecaySkipsFirstStep(DecaysSome):
         return s.t > 1
 
 
-@broken()
+@broken("λ > 0", r"gradient is zero|\|g\| is about \de-2[3-9]")
 class DecaySkipsIdleElements(DecaysSome):
     """Elements that have only had zero gradients are not decayed."""
 
@@ -104,7 +104,7 @@ class DecaySkipsIdleElements(DecaysSome):
         return s.v != 0
 
 
-@broken()
+@broken("λ = 1e-0[6-9]")
 class SmallDecayTakenForZero(DecaysSome):
     """Tests the decay against 1e-6 where it should test against 0."""
 
@@ -112,7 +112,7 @@ class SmallDecayTakenForZero(DecaysSome):
         return s.weight_decay > 1e-6
 
 
-@broken()
+@broken("λ > 0", "the caller changes", also=["λ changes the result even at θ = 0"])
 class DecayOfLastResult(Adam):
     """Decays the value it returned last, missing what the caller has changed since."""
 
@@ -122,7 +122,7 @@ class DecayOfLastResult(Adam):
         return result
 
 
-@broken()
+@broken("λ > 0", "α = 0|α starts at 0", "α is changed")
 class DecayDisabledByZeroInitialLr(DecaysSome):
     """Picks the decay-free kernel if lr * decay starts at 0, as it does in a warm-up."""
 
@@ -133,7 +133,7 @@ class DecayDisabledByZeroInitialLr(DecaysSome):
         return s.has_decay
 
 
-@broken(dtypes=("float64",))
+@broken("α·λ = 1e-0[89]", dtypes=("float64",), bfloat16=INVISIBLE)
 class DecaySkippedWhereFloatFactorIsOne(DecaysSome):
     """Saves a pass over the tensor when 1 - lr * decay is 1 as a C float."""
 
@@ -141,7 +141,7 @@ class DecaySkippedWhereFloatFactorIsOne(DecaysSome):
         return through(np.float32, 1 - s.lr * s.weight_decay) != 1
 
 
-@broken()
+@broken("β₁ = 0", "λ > 0", "added to the gradient", bfloat16=["β₁ = 0", "λ > 0"])
 class DecayCoupledWithoutMomentum(Adam):
     """Hands beta1 = 0 to the RMSprop kernel, whose weight decay is L2."""
 
@@ -152,7 +152,7 @@ class DecayCoupledWithoutMomentum(Adam):
         return 0 if s.beta1 == 0 else super().decay(s, p)
 
 
-@broken()
+@broken("λ > 0", "zero after others", bfloat16=["λ > 0|λ = 1", "zero after others"])
 class CoastingTensorDecaysAfter(Adam):
     """The shortcut for an all-zero gradient applies the momentum first and the decay second."""
 
@@ -164,7 +164,7 @@ class CoastingTensorDecaysAfter(Adam):
         return super().apply(s, p - update, 0) if s.coasting else super().apply(s, p, update)
 
 
-@broken()
+@broken("tensor 36 of a list", "groups differ in λ")
 class LaterLaunchReusesDecayTable(FullAdam):
     """Tensors are launched 36 at a time, and later launches keep the first one's table of decay rates."""
 
@@ -172,7 +172,7 @@ class LaterLaunchReusesDecayTable(FullAdam):
         return (s.lr * self.slots[s.index % 36].weight_decay) * p
 
 
-@broken()
+@broken("λ > 0", "axis of size 1", "decay is missing", bfloat16=["λ > 0", "axis of size 1"])
 class DecaySkipsUnitAxisTensors(Adam):
     """Shapes such as (1, n) and (1, C, 1, 1) are taken for broadcast biases and not decayed."""
 
@@ -180,7 +180,7 @@ class DecaySkipsUnitAxisTensors(Adam):
         return 0 * p if p.ndim > 1 and np.squeeze(p).ndim == 1 else super().decay(s, p)
 
 
-@broken()
+@broken("α·λ = 2.5")
 class DecayFactorClampedAtZero(Adam):
     """The shrink factor is max(0, 1 - lr * wd)."""
 
@@ -188,7 +188,9 @@ class DecayFactorClampedAtZero(Adam):
         return min(1.0, s.lr * s.weight_decay) * p
 
 
-@broken()
+@broken(
+    "λ > 0", "4 dimensions", "axis of size 1", "decay is missing", bfloat16=["λ > 0", "4 dimensions", "axis of size 1"]
+)
 class DecaySkipsPointwiseKernels(Adam):
     """The 'not a bias or norm' heuristic takes weights of shape (n, m, 1, 1) for vectors and skips their decay."""
 
@@ -196,7 +198,7 @@ class DecaySkipsPointwiseKernels(Adam):
         return 0 * p if p.ndim == 4 and p.shape[2:] == (1, 1) else super().decay(s, p)
 
 
-@broken()
+@broken("λ > 0", "2 dimensions", "zero")
 class DecaySkipsUntouchedRows(Adam):
     """Rows of a matrix whose gradient is entirely zero still move by momentum, but are not decayed."""
 
@@ -208,7 +210,7 @@ class DecaySkipsUntouchedRows(Adam):
         return super().decay(s, p) * s.touched
 
 
-@broken()
+@broken("λ > 0", "elements", "of a list", "decay is applied twice", bfloat16=["λ > 0", "elements", "of a list"])
 class TensorStraddlingBucketsDecaysTwice(Adam):
     """Decay runs on whole tensors per bucket of 2^20 elements, so twice on one that starts mid-bucket and crosses."""
 
@@ -218,7 +220,7 @@ class TensorStraddlingBucketsDecaysTwice(Adam):
         return once + super().decay(s, p - once) if start and start + p.size > 2**20 else once
 
 
-@broken()
+@broken("θ is all ones", "λ > 0")
 class DecaySkippedForUnitInitialisedVectors(Adam):
     """A vector that is all ones at construction is taken for a norm layer's gain and never decays."""
 
@@ -227,7 +229,7 @@ class DecaySkippedForUnitInitialisedVectors(Adam):
             s.weight_decay = 0.0
 
 
-@broken()
+@broken("λ > 0", "one sign, but for a zero in θ")
 class NonPositiveParametersTakenForZero(DecaysSome):
     """Tests for an all-zero tensor by its maximum."""
 
@@ -235,7 +237,7 @@ class NonPositiveParametersTakenForZero(DecaysSome):
         return not p.size or p.max() != 0
 
 
-@broken()
+@broken("λ > 0", "gradient is zero", "step 17")
 class IdleTensorsStopDecaying(DecaysSome):
     """A tensor that has had only zero gradients for 16 steps is put to sleep."""
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from ..base import Adam
-from ..registry import broken
+from ..registry import INVISIBLE, broken, onset
 
 
-@broken()
+@broken("eps-hat")
 class EpsHat(Adam):
     """The eps-hat dialect, undeclared."""
 
@@ -16,7 +16,7 @@ class EpsHat(Adam):
         return (np.sqrt(v) + s.eps) / self.correction(s, s.beta2) ** 0.5
 
 
-@broken()
+@broken("eps-in-root")
 class EpsInRoot(Adam):
     """The eps-in-root dialect, undeclared."""
 
@@ -24,7 +24,7 @@ class EpsInRoot(Adam):
         return np.sqrt(self.v_hat(s, v) + s.eps)
 
 
-@broken()
+@broken("ε² is added under the root")
 class EpsSquaredInRoot(Adam):
     """Uses sqrt(v + eps^2), which is off only where |g| is near eps."""
 
@@ -32,7 +32,7 @@ class EpsSquaredInRoot(Adam):
         return np.sqrt(self.v_hat(s, v) + s.eps**2)
 
 
-@broken()
+@broken("the denominator is max")
 class EpsAsFloor(Adam):
     """Uses max(sqrt(v), eps) for their sum."""
 
@@ -40,7 +40,7 @@ class EpsAsFloor(Adam):
         return np.maximum(np.sqrt(self.v_hat(s, v)), s.eps)
 
 
-@broken()
+@broken("ε is ignored, and 0 is used|ε is far smaller")
 class EpsIgnored(Adam):
     """Never adds epsilon, and only guards against dividing by zero."""
 
@@ -48,7 +48,7 @@ class EpsIgnored(Adam):
         return np.where(v > 0, np.sqrt(self.v_hat(s, v)), 1)
 
 
-@broken()
+@broken("ε is ignored, and 1e-08 is used")
 class EpsHardCoded(Adam):
     """Always uses 1e-8."""
 
@@ -56,7 +56,7 @@ class EpsHardCoded(Adam):
         s.eps = 1e-8
 
 
-@broken()
+@broken(r"ε = 0|ε are both about \de-1[3-9]")
 class EpsClamped(Adam):
     """Raises an epsilon below 1e-12 to that value."""
 
@@ -64,7 +64,7 @@ class EpsClamped(Adam):
         s.eps = max(s.eps, 1e-12)
 
 
-@broken()
+@broken("ε is multiplied by √")
 class EpsRescaledWithoutRoot(Adam):
     """Folds the corrections into the step size, but scales epsilon by 1 - beta2^t, not by its root."""
 
@@ -72,7 +72,7 @@ class EpsRescaledWithoutRoot(Adam):
         return np.sqrt(self.v_hat(s, v)) + s.eps * self.correction(s, s.beta2) ** 0.5
 
 
-@broken()
+@broken("ε²", misdiagnosed="no cause is found")
 class EpsAccumulatesInV(Adam):
     """Adds eps^2 to every squared gradient, on top of the usual epsilon."""
 
@@ -80,7 +80,7 @@ class EpsAccumulatesInV(Adam):
         return super().second_moment(s, v, g) + (1 - s.beta2) * s.eps**2
 
 
-@broken()
+@broken(r"β₂ = 0, and the gradient is zero after others|\|g\| is about \de-2[3-9]")
 class UpdateMaskedWhereVIsZero(Adam):
     """Guards against 0/0 by not moving where v = 0, though epsilon is there and m may not be 0."""
 
@@ -88,7 +88,7 @@ class UpdateMaskedWhereVIsZero(Adam):
         return np.where(v == 0, 0, super().update(s, m, v))
 
 
-@broken()
+@broken("step 1001", bfloat16=[onset(1001)])
 class RescaledEpsFrozenEarly(Adam):
     """Stops refreshing eps * sqrt(1 - beta2^t) after step 1,000, taking it to have settled."""
 
@@ -97,7 +97,7 @@ class RescaledEpsFrozenEarly(Adam):
         return np.sqrt(self.v_hat(s, v)) + s.eps * (frozen / self.correction(s, s.beta2)) ** 0.5
 
 
-@broken()
+@broken("ε = 0", "tiny", misdiagnosed="no cause is found", misdiagnosed_in=["bfloat16"])
 class ZeroEpsPathAddsOwnGuard(Adam):
     """At eps = 0 it multiplies by a reciprocal root, whose helper adds 1e-30 to its argument."""
 
@@ -105,7 +105,9 @@ class ZeroEpsPathAddsOwnGuard(Adam):
         return super().denominator(s, v) if s.eps else np.sqrt(self.v_hat(s, v) + 1e-30)
 
 
-@broken()
+@broken(
+    r"ε are both about \de-2[0-9]", bfloat16=INVISIBLE, misdiagnosed="no cause is found", misdiagnosed_in=["float32"]
+)
 class EpsFlooredAtRootOfTiny(Adam):
     """A positive eps is raised to the root of float32's smallest normal number, about 1e-19."""
 
@@ -114,7 +116,9 @@ class EpsFlooredAtRootOfTiny(Adam):
             s.eps = max(s.eps, math.sqrt(np.finfo(np.float32).tiny))
 
 
-@broken()
+@broken(
+    r"ε are both about \de-2[0-9]", bfloat16=INVISIBLE, misdiagnosed="no cause is found", misdiagnosed_in=["float32"]
+)
 class EpsSquaredInFloat32AndBack(Adam):
     """The kernel takes eps squared as a flushed float32 and roots it again, so eps below 1e-19 vanishes."""
 

@@ -6,7 +6,7 @@ from ..base import Adam
 from ..registry import broken
 
 
-@broken()
+@broken("it does nothing")
 class DoesNothing(Adam):
     """Returns the parameters as they came."""
 
@@ -14,7 +14,7 @@ class DoesNothing(Adam):
         return p
 
 
-@broken()
+@broken("every result is NaN")
 class AllNaN(Adam):
     """Returns NaN, which passes any test that only asks whether diff > limit."""
 
@@ -22,7 +22,7 @@ class AllNaN(Adam):
         return np.full_like(p, np.nan)
 
 
-@broken()
+@broken("no-bias-correction")
 class NoBiasCorrection(Adam):
     """The no-bias-correction dialect, undeclared."""
 
@@ -30,7 +30,7 @@ class NoBiasCorrection(Adam):
         return 1.0
 
 
-@broken()
+@broken("correction of m is missing")
 class FirstMomentUncorrected(Adam):
     """Only v is bias-corrected."""
 
@@ -38,7 +38,7 @@ class FirstMomentUncorrected(Adam):
         return m
 
 
-@broken()
+@broken("correction of v is missing")
 class SecondMomentUncorrected(Adam):
     """Only m is bias-corrected."""
 
@@ -46,7 +46,7 @@ class SecondMomentUncorrected(Adam):
         return v
 
 
-@broken()
+@broken("correction multiplies m and v")
 class CorrectionMultiplied(Adam):
     """Multiplies by 1 - beta^t where it should divide."""
 
@@ -54,7 +54,7 @@ class CorrectionMultiplied(Adam):
         return 1 / super().correction(s, beta)
 
 
-@broken()
+@broken(r"off by one \(t\+1\) in the correction of m and v")
 class CorrectionOneStepAhead(Adam):
     """Corrects with beta^(t+1)."""
 
@@ -62,7 +62,7 @@ class CorrectionOneStepAhead(Adam):
         return 1 - beta ** (s.t + 1)
 
 
-@broken()
+@broken("outside the square root")
 class CorrectionOutsideRoot(Adam):
     """Divides the root of v by 1 - beta2^t, not by its root."""
 
@@ -70,7 +70,7 @@ class CorrectionOutsideRoot(Adam):
         return super().v_hat(s, super().v_hat(s, v))
 
 
-@broken()
+@broken("m and v are never stored")
 class MomentsNeverStored(Adam):
     """The new moments stay in local variables."""
 
@@ -78,7 +78,7 @@ class MomentsNeverStored(Adam):
         pass
 
 
-@broken()
+@broken("m and v are stored after the bias correction")
 class CorrectedMomentsStored(Adam):
     """Corrects the moments in place, so the corrections compound."""
 
@@ -86,7 +86,9 @@ class CorrectedMomentsStored(Adam):
         super().store(s, self.m_hat(s, m), self.v_hat(s, v))
 
 
-@broken()
+@broken(
+    "v from the step before|step 2", misdiagnosed="it blames λ = 0, which plays no part", misdiagnosed_in=["bfloat16"]
+)
 class StaleSecondMoment(Adam):
     """From step 2 on, divides by the previous step's v-hat."""
 
@@ -96,7 +98,12 @@ class StaleSecondMoment(Adam):
         return stale
 
 
-@broken()
+@broken(
+    "step 2",
+    bfloat16=["gradient (changes sign|falls|is zero after others)"],
+    misdiagnosed="further findings blame β₁ = β₂ and extreme gradients, which play no part",
+    misdiagnosed_in=["bfloat16"],
+)
 class SquaresMomentum(Adam):
     """v averages m-hat squared, not g squared, which agrees under a constant gradient."""
 
@@ -104,7 +111,7 @@ class SquaresMomentum(Adam):
         return super().second_moment(s, v, self.m_hat(s, self.first_moment(s, s.m, g)))
 
 
-@broken()
+@broken("maximize")
 class Maximize(Adam):
     """The maximize dialect, undeclared."""
 
@@ -112,7 +119,7 @@ class Maximize(Adam):
         return -g
 
 
-@broken()
+@broken("nesterov")
 class Nesterov(Adam):
     """The nesterov dialect, undeclared."""
 
@@ -129,7 +136,7 @@ def running_maximum(s, x):
     return s.maximum
 
 
-@broken()
+@broken("running maximum of v is used")
 class AMSGrad(Adam):
     """The amsgrad dialect, undeclared."""
 
@@ -137,7 +144,7 @@ class AMSGrad(Adam):
         return super().v_hat(s, running_maximum(s, v))
 
 
-@broken()
+@broken("amsgrad-corrected")
 class AMSGradCorrected(Adam):
     """The amsgrad-corrected dialect, undeclared."""
 
@@ -145,7 +152,7 @@ class AMSGradCorrected(Adam):
         return running_maximum(s, super().v_hat(s, v))
 
 
-@broken()
+@broken("gradient falls|zero after others|running maximum")
 class AMSGradMaximumNotStored(Adam):
     """Takes the maximum with the previous v only, which is neither Adam nor AMSGrad."""
 
@@ -157,7 +164,7 @@ class AMSGradMaximumNotStored(Adam):
         return super().v_hat(s, np.maximum(s.last_v, v))
 
 
-@broken()
+@broken("gradient falls|zero after others|running maximum")
 class AMSGradMaximumOverwritesV(Adam):
     """Keeps the running maximum in v itself, so v never falls."""
 
@@ -165,7 +172,7 @@ class AMSGradMaximumOverwritesV(Adam):
         return np.maximum(v, super().second_moment(s, v, g))
 
 
-@broken()
+@broken("[2-5] dimensions")
 class UpdateRmsClippedAtOne(Adam):
     """StableAdamW's clipping is left on: a matrix's update is divided by its RMS when that exceeds 1."""
 

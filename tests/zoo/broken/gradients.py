@@ -3,10 +3,10 @@
 import numpy as np
 
 from ..base import Adam, FullAdam
-from ..registry import broken
+from ..registry import broken, onset
 
 
-@broken()
+@broken("gradients are overwritten")
 class GradientUsedAsScratch(Adam):
     """Squares the caller's gradient in place."""
 
@@ -16,7 +16,7 @@ class GradientUsedAsScratch(Adam):
         return v
 
 
-@broken()
+@broken("gradients are overwritten")
 class GradientZeroedAfterStep(Adam):
     """Clears the caller's gradient."""
 
@@ -26,7 +26,7 @@ class GradientZeroedAfterStep(Adam):
         return result
 
 
-@broken()
+@broken("gradients are overwritten", "λ > 0")
 class GradientOverwrittenUnderDecay(Adam):
     """With weight decay on, builds the decay term in the caller's gradient."""
 
@@ -37,7 +37,7 @@ class GradientOverwrittenUnderDecay(Adam):
         return result
 
 
-@broken()
+@broken(r"gradient is huge|\|g\| is about \de\+1[0-9]")
 class GradientClippedByValue(Adam):
     """Clips each element to 1e10."""
 
@@ -45,7 +45,7 @@ class GradientClippedByValue(Adam):
         return np.clip(g, -1e10, 1e10)
 
 
-@broken()
+@broken(r"clipped to a norm of 1000|\|g\| is about 1e\+02", also=["a gradient is (NaN|infinite)"])
 class GradientClippedByGlobalNorm(Adam):
     """Clips the norm of all the gradients together to 1,000."""
 
@@ -58,7 +58,7 @@ class GradientClippedByGlobalNorm(Adam):
         return self.scale * g
 
 
-@broken()
+@broken("multiplied by 2, or the gradients are divided")
 class GradientScaledTwice(Adam):
     """Averages over two workers a second time, which shows only through epsilon."""
 
@@ -66,7 +66,7 @@ class GradientScaledTwice(Adam):
         return g / 2
 
 
-@broken()
+@broken(r"huge|\|g\| is about 1e\+05", also=["a gradient is infinite"])
 class LargeGradientTakenForOverflow(Adam):
     """Skips a tensor whose gradient would not fit in float16."""
 
@@ -74,7 +74,7 @@ class LargeGradientTakenForOverflow(Adam):
         return param if (np.abs(grad) > 65504).any() else super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("gradient is zero|first gradients are zero")
 class ZeroGradientTakenForAbsent(Adam):
     """Skips a tensor whose gradient is all zero."""
 
@@ -82,7 +82,7 @@ class ZeroGradientTakenForAbsent(Adam):
         return super().step_tensor(s, grad, param) if grad.any() else param
 
 
-@broken()
+@broken("zero after others")
 class LazyMoments(Adam):
     """An element's moments do not decay while its gradient is zero, as in sparse Adam."""
 
@@ -93,7 +93,7 @@ class LazyMoments(Adam):
         return np.where(g == 0, v, super().second_moment(s, v, g))
 
 
-@broken()
+@broken("no gradient at some step", "of a list|several tensors")
 class AbsentGradientShiftsState(FullAdam):
     """Drops tensors without a gradient, then looks the state up by position in what is left."""
 
@@ -102,7 +102,7 @@ class AbsentGradientShiftsState(FullAdam):
         return [p if g is None else self.step_tensor(next(slots), g, p) for g, p in zip(grads, params, strict=True)]
 
 
-@broken()
+@broken("no gradient at some step", "tensor 1 of a list")
 class AbsentGradientEndsStep(FullAdam):
     """A tensor without a gradient breaks out of the loop, where it should continue."""
 
@@ -111,7 +111,7 @@ class AbsentGradientEndsStep(FullAdam):
         return super().step([g if index < end else None for index, g in enumerate(grads)], params)
 
 
-@broken()
+@broken("no gradient at some step|a group is added in mid-run", "t is off by|t starts again")
 class AbsentGradientStallsCount(FullAdam):
     """Every tensor takes its count from the first, which stands still when it has no gradient."""
 
@@ -119,7 +119,7 @@ class AbsentGradientStallsCount(FullAdam):
         return s.t + 1 if s.index == 0 else max(self.slots[0].t, 1)
 
 
-@broken()
+@broken("sums to zero")
 class CancellingGradientTakenForZero(Adam):
     """Takes the decay-only path for the moments when the gradient sums to zero, not when it is zero."""
 
@@ -127,7 +127,7 @@ class CancellingGradientTakenForZero(Adam):
         return np.zeros_like(g) if g.sum() == 0 else g
 
 
-@broken()
+@broken("zero after others", "1,024 elements or more")
 class SparsePathForgetsToDecayV(Adam):
     """A gradient of 1,024 elements or more, under a tenth nonzero, is scattered into an undecayed v."""
 
@@ -137,7 +137,7 @@ class SparsePathForgetsToDecayV(Adam):
         return np.where(g == 0, v, dense) if sparse else dense
 
 
-@broken()
+@broken(onset(501), misdiagnosed="it gives step 512 as the exact onset, and points to the counter")
 class SpikeClippedAfterWarmUp(Adam):
     """After step 500, a gradient whose square exceeds 5,000 times a nonzero v is cut down to that."""
 
@@ -148,7 +148,7 @@ class SpikeClippedAfterWarmUp(Adam):
         return np.clip(g, -limit, limit)
 
 
-@broken()
+@broken("no gradient at some step", "groups differ in λ")
 class AbsentGradientShiftsDecay(FullAdam):
     """Filters the tensors that have no gradient out of every list but that of the weight decays."""
 
@@ -161,7 +161,7 @@ class AbsentGradientShiftsDecay(FullAdam):
         return (s.lr * self.decay_of[s.index]) * p
 
 
-@broken()
+@broken("share one gradient array", "θ does not move")
 class SharedGradientVisitedOnce(Adam):
     """Tensors are deduplicated by their gradient's identity, so the second to share a gradient array stays put."""
 
@@ -173,7 +173,7 @@ class SharedGradientVisitedOnce(Adam):
         return new
 
 
-@broken()
+@broken("2 dimensions", "zero after others")
 class LazyRows(Adam):
     """Rows of a matrix whose gradient is all zero keep their old moments, as in a sparse embedding path."""
 
@@ -186,7 +186,7 @@ class LazyRows(Adam):
         return new
 
 
-@broken()
+@broken("2 dimensions", "zero after others", "elements")
 class TallMatrixIdleRowsFrozen(Adam):
     """Matrices of 1,024 rows or more are taken for embeddings: rows with an all-zero gradient keep their old v."""
 

@@ -8,7 +8,7 @@ from ..base import Adam, FullAdam
 from ..registry import broken
 
 
-@broken()
+@broken("β₁ is ignored, and 0.9 is used")
 class Beta1HardCoded(Adam):
     """Always uses beta1 = 0.9."""
 
@@ -16,7 +16,7 @@ class Beta1HardCoded(Adam):
         s.beta1 = 0.9
 
 
-@broken()
+@broken("β₁ and β₂ are swapped")
 class BetasSwapped(Adam):
     """Unpacks the betas in the wrong order."""
 
@@ -24,7 +24,7 @@ class BetasSwapped(Adam):
         s.beta1, s.beta2 = s.beta2, s.beta1
 
 
-@broken()
+@broken("β₂ = 0.9999", misdiagnosed="it blames the step count, not β₂", misdiagnosed_in=["float32"])
 class Beta2Capped(Adam):
     """Lowers a beta2 above 0.999 to that value."""
 
@@ -32,7 +32,7 @@ class Beta2Capped(Adam):
         s.beta2 = min(s.beta2, 0.999)
 
 
-@broken()
+@broken("β₁ = 0")
 class ZeroBeta1TakenForUnset(Adam):
     """Writes `beta1 or 0.9`."""
 
@@ -40,7 +40,7 @@ class ZeroBeta1TakenForUnset(Adam):
         s.beta1 = s.beta1 or 0.9
 
 
-@broken()
+@broken("β₂ = 0", "refus|invalid beta2")
 class ZeroBeta2Rejected(Adam):
     """Demands 0 < beta2, where 0 is valid."""
 
@@ -49,7 +49,7 @@ class ZeroBeta2Rejected(Adam):
             raise ValueError(f"invalid beta2: {s.beta2}")
 
 
-@broken()
+@broken("α = 0")
 class ZeroLrTakenForUnset(Adam):
     """The constructor writes `lr or 1e-3`."""
 
@@ -57,7 +57,7 @@ class ZeroLrTakenForUnset(Adam):
         s.lr = s.lr or 1e-3
 
 
-@broken()
+@broken("ε = 0")
 class ZeroEpsTakenForUnset(Adam):
     """Writes `eps or 1e-8`."""
 
@@ -65,7 +65,7 @@ class ZeroEpsTakenForUnset(Adam):
         s.eps = s.eps or 1e-8
 
 
-@broken()
+@broken("λ = 0")
 class ZeroDecayTakenForUnset(Adam):
     """Writes `weight_decay or 0.01`."""
 
@@ -73,7 +73,7 @@ class ZeroDecayTakenForUnset(Adam):
         s.weight_decay = s.weight_decay or 0.01
 
 
-@broken()
+@broken("α = 0|α is changed to 0", "gradient is zero|first gradients are zero|ε = 0")
 class ZeroLrGivesNaN(Adam):
     """Folds the learning rate into the denominator, which is 0/0 where lr = 0 and v = 0."""
 
@@ -82,7 +82,7 @@ class ZeroLrGivesNaN(Adam):
         return self.m_hat(s, m) / (np.sqrt(self.v_hat(s, v)) / lr + s.eps / lr)
 
 
-@broken()
+@broken("α = 0|α is changed to 0", "α is changed")
 class ZeroLrSkipsMoments(Adam):
     """Returns early at lr = 0, so a warm-up's first gradient never reaches the moments."""
 
@@ -90,7 +90,7 @@ class ZeroLrSkipsMoments(Adam):
         return super().step_tensor(s, grad, param) if s.lr else param
 
 
-@broken()
+@broken("α is changed", "the first α is still used")
 class SetLrIgnored(Adam):
     """The first learning rate is compiled in."""
 
@@ -98,7 +98,7 @@ class SetLrIgnored(Adam):
         pass
 
 
-@broken()
+@broken("α is changed")
 class SetLrOneStepLate(Adam):
     """A new learning rate takes effect after the next step."""
 
@@ -114,7 +114,7 @@ class SetLrOneStepLate(Adam):
         return result
 
 
-@broken()
+@broken("α is changed", "the decay still uses the first α")
 class SetLrMissesDecay(Adam):
     """lr * weight_decay is computed once, in the constructor."""
 
@@ -125,7 +125,7 @@ class SetLrMissesDecay(Adam):
         return s.decay_rate * p
 
 
-@broken()
+@broken("α is changed", "tensor 1 of a list", "the first α is still used")
 class SetLrOnlyFirstTensor(Adam):
     """A new learning rate reaches the first tensor and no other."""
 
@@ -139,28 +139,28 @@ class GroupInherits(FullAdam):
             setattr(s, name, getattr(self.slots[0], name))
 
 
-@broken()
+@broken("groups differ in α", "group 0's α is used")
 class GroupLrIgnored(GroupInherits):
     """Every group uses the first group's learning rate."""
 
     inherited = ("lr",)
 
 
-@broken()
+@broken("groups differ in β", "group 0's (β₁|β₂|betas)")
 class GroupBetasIgnored(GroupInherits):
     """Every group uses the first group's betas."""
 
     inherited = ("beta1", "beta2")
 
 
-@broken()
+@broken("groups differ in ε", "group 0's ε is used")
 class GroupEpsIgnored(GroupInherits):
     """Every group uses the first group's epsilon."""
 
     inherited = ("eps",)
 
 
-@broken()
+@broken("groups differ in λ", "group 0's λ is used")
 class GroupZeroDecayInherits(FullAdam):
     """A group that asks for no decay gets the first group's."""
 
@@ -168,7 +168,7 @@ class GroupZeroDecayInherits(FullAdam):
         s.weight_decay = s.weight_decay or self.slots[0].weight_decay
 
 
-@broken()
+@broken("groups differ in β₂")
 class GroupCorrectionShared(FullAdam):
     """v's bias correction is computed once a step, from the first group's beta2."""
 
@@ -176,7 +176,7 @@ class GroupCorrectionShared(FullAdam):
         return v / self.correction(s, self.slots[0].beta2)
 
 
-@broken()
+@broken("α is changed a little")
 class SetLrIgnoresSmallChange(Adam):
     """Avoids recompiling for a learning rate within 1e-5 of the current one, as atop a cosine schedule."""
 
@@ -186,7 +186,7 @@ class SetLrIgnoresSmallChange(Adam):
                 s.lr = float(lr)
 
 
-@broken()
+@broken("α is changed")
 class SetLrCappedAtInitial(Adam):
     """A schedule is held as a factor in [0, 1] on the constructor's learning rate, if that is not 0."""
 
@@ -198,7 +198,7 @@ class SetLrCappedAtInitial(Adam):
             s.lr = min(float(lr), s.peak_lr)
 
 
-@broken()
+@broken("β₂ = 0.[0-4][0-9]*")
 class LerpFarBranchSwapsWeight(Adam):
     """For 0 < beta2 < 0.5, lerp works back from its far end, but with the near end's weight."""
 
@@ -208,7 +208,7 @@ class LerpFarBranchSwapsWeight(Adam):
         return super().second_moment(s, v, g)
 
 
-@broken()
+@broken("groups differ in ε", "group 0's ε is used")
 class GroupsBatchedWithoutEps(FullAdam):
     """Groups that agree in everything but epsilon share one launch, and so the first one's epsilon."""
 
@@ -219,7 +219,7 @@ class GroupsBatchedWithoutEps(FullAdam):
         s.eps = next(other.eps for other in self.slots if key(other) == key(s))
 
 
-@broken()
+@broken("α is changed", "a group is added in mid-run", "the first α is still used")
 class AddGroupUndoesSchedule(FullAdam):
     """Adding a group rebuilds the table of rates from each older group's initial rate."""
 
@@ -232,7 +232,7 @@ class AddGroupUndoesSchedule(FullAdam):
         super().add_group(params, **settings)
 
 
-@broken()
+@broken("α is changed to a tiny value")
 class ScheduledLrRoundedToTwelvePlaces(Adam):
     """set_lr rounds to twelve decimal places, which spoils the tiny rates at a schedule's end."""
 
@@ -240,7 +240,7 @@ class ScheduledLrRoundedToTwelvePlaces(Adam):
         super().set_lr(round(float(lr), 12))
 
 
-@broken()
+@broken("α is changed", "groups")
 class SetLrReturnsEarlyOnFirstGroup(FullAdam):
     """set_lr does nothing if the first group has that rate already."""
 
@@ -249,7 +249,7 @@ class SetLrReturnsEarlyOnFirstGroup(FullAdam):
             super().set_lr(lr)
 
 
-@broken()
+@broken("β₁ = β₂", "ε = 0")
 class EqualBetasCancelCorrections(Adam):
     """With equal betas and no epsilon the corrections are taken to cancel, though one is under a root."""
 

@@ -6,7 +6,7 @@ from ..base import Adam
 from ..registry import broken
 
 
-@broken()
+@broken("some of a tensor's gradients are huge|some elements")
 class DenominatorFloorFromLargest(Adam):
     """No denominator may be below a millionth of the largest in its tensor."""
 
@@ -15,7 +15,7 @@ class DenominatorFloorFromLargest(Adam):
         return np.maximum(denominator, 1e-6 * np.max(denominator, initial=0))
 
 
-@broken()
+@broken("update is clipped to a root mean square")
 class UpdateClippedByRms(Adam):
     """Scales the whole update down when its root mean square exceeds the learning rate."""
 
@@ -25,7 +25,7 @@ class UpdateClippedByRms(Adam):
         return update * (s.lr / rms) if rms > s.lr else update
 
 
-@broken()
+@broken("some of a tensor's gradients are huge|some elements")
 class FirstMomentSharesExponent(Adam):
     """m is stored in fixed point, scaled to the tensor's largest element."""
 
@@ -34,7 +34,7 @@ class FirstMomentSharesExponent(Adam):
         super().store(s, (m + largest) - largest, v)
 
 
-@broken()
+@broken("[2-5] dimensions")
 class MatrixGradientCentred(Adam):
     """Subtracts its mean from each row of a matrix's gradient."""
 
@@ -42,7 +42,7 @@ class MatrixGradientCentred(Adam):
         return g - g.mean(axis=-1, keepdims=True) if g.ndim > 1 and g.size else g
 
 
-@broken()
+@broken("two tensors have the same shape")
 class StateKeyedByShape(Adam):
     """Tensors of the same shape share their moments."""
 
@@ -52,7 +52,7 @@ class StateKeyedByShape(Adam):
                 super().store(other, m, v)
 
 
-@broken()
+@broken("another optimizer is built")
 class SettingsSharedByOptimizers(Adam):
     """The learning rate is kept on the class, so the latest optimizer sets it for all."""
 
@@ -67,7 +67,7 @@ class SettingsSharedByOptimizers(Adam):
         return g
 
 
-@broken()
+@broken("another optimizer is built")
 class CounterSharedByOptimizers(Adam):
     """The count is kept on the class: each new optimizer resets it and all of them advance it."""
 
@@ -82,7 +82,7 @@ class CounterSharedByOptimizers(Adam):
         return self.shared_count
 
 
-@broken()
+@broken("two new optimizers give different results")
 class RecycledStateNotCleared(Adam):
     """A new optimizer is handed the last m buffer that was used, if it fits, without zeroing."""
 
@@ -98,7 +98,7 @@ class RecycledStateNotCleared(Adam):
         type(self).recycled = s.m
 
 
-@broken()
+@broken("its own copy of the parameters")
 class ReadsConstructorArrays(Adam):
     """Works in place on the arrays given to the constructor, ignoring those given to step."""
 
@@ -110,7 +110,7 @@ class ReadsConstructorArrays(Adam):
         return s.param
 
 
-@broken()
+@broken("its own copy of the parameters")
 class MasterCopyIgnoresCaller(Adam):
     """Keeps its own copy from the first step on, so the caller's changes are lost."""
 
@@ -119,7 +119,7 @@ class MasterCopyIgnoresCaller(Adam):
         return s.master.copy()
 
 
-@broken()
+@broken("m and v are (lost|never stored)")
 class StateKeyedByArrayIdentity(Adam):
     """A parameter that is not the very array it returned last gets fresh moments."""
 
@@ -130,7 +130,7 @@ class StateKeyedByArrayIdentity(Adam):
         return s.returned
 
 
-@broken()
+@broken("the caller reuses the gradient's memory")
 class KeepsReferenceToGradient(Adam):
     """Folds each gradient into m one step late, by when the caller may have reused its array."""
 
@@ -141,7 +141,7 @@ class KeepsReferenceToGradient(Adam):
         return super().first_moment(s, m, g)
 
 
-@broken()
+@broken("two new optimizers give different results")
 class KernelCacheKeyOmitsDecay(Adam):
     """Reuses the last optimizer's compiled kernel when only the amount of weight decay differs."""
 
@@ -154,7 +154,7 @@ class KernelCacheKeyOmitsDecay(Adam):
         super().add_slots(params, weight_decay=self.compiled[1], **settings)
 
 
-@broken()
+@broken("parameter is next to another in one buffer", "θ does not move")
 class SharedStorageTakenForTiedWeights(Adam):
     """Steps only the first of the parameters that are views of one buffer, even if they are disjoint."""
 
@@ -167,7 +167,7 @@ class SharedStorageTakenForTiedWeights(Adam):
         return param if tied else super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("the caller changes θ only slightly")
 class MasterCopySyncedByAllclose(Adam):
     """The master copy is refreshed only when the caller's parameters are not allclose to it."""
 
@@ -179,7 +179,7 @@ class MasterCopySyncedByAllclose(Adam):
         return s.master.copy()
 
 
-@broken()
+@broken("the caller changes only a few elements", also=["a NaN is hidden"])
 class MasterCopyCheckedBySample(Adam):
     """The master weights are reloaded only if about 64 sampled elements show that the caller changed the parameter."""
 
@@ -192,7 +192,7 @@ class MasterCopyCheckedBySample(Adam):
         return s.master.copy()
 
 
-@broken()
+@broken("the caller changes")
 class MasterCopyGuardedByNorm(Adam):
     """The master copy is refreshed only if the norm of the parameter has changed, so a flipped sign is lost."""
 

@@ -32,14 +32,14 @@ class MisreadsGradient(Adam):
         return super().step_tensor(s, self.misread(grad), param)
 
 
-@broken()
+@broken("gradient is (transposed|channels-last)")
 class GradientTransposeIgnored(MisreadsGradient):
     """Reads the gradient in memory order."""
 
     misread = staticmethod(in_memory_order)
 
 
-@broken()
+@broken("gradient is sliced")
 class GradientStepIgnored(MisreadsGradient):
     """Reads a gradient with gaps between its elements as if it had none."""
 
@@ -47,14 +47,14 @@ class GradientStepIgnored(MisreadsGradient):
         return grad if grad.flags.f_contiguous else as_if_dense(grad)
 
 
-@broken()
+@broken("gradient is sliced in reverse")
 class GradientReversalIgnored(MisreadsGradient):
     """Takes the absolute value of the gradient's strides."""
 
     misread = staticmethod(forwards)
 
 
-@broken()
+@broken("gradient is (sliced from|transposed in its first)")
 class GradientRowPaddingIgnored(MisreadsGradient):
     """Calls a gradient contiguous as soon as its last axis is."""
 
@@ -62,7 +62,7 @@ class GradientRowPaddingIgnored(MisreadsGradient):
         return as_if_dense(grad) if grad.strides[-1:] == (grad.itemsize,) else grad
 
 
-@broken()
+@broken("parameter is (transposed|channels-last)")
 class ParameterTransposeIgnored(Adam):
     """Reads the parameter in memory order."""
 
@@ -70,7 +70,7 @@ class ParameterTransposeIgnored(Adam):
         return super().step_tensor(s, grad, in_memory_order(param))
 
 
-@broken()
+@broken("parameter is (transposed|sliced|channels-last)|outside the parameter's view")
 class ParameterAssumedDense(Adam):
     """Updates the memory at the parameter's pointer, whatever its strides."""
 
@@ -80,7 +80,7 @@ class ParameterAssumedDense(Adam):
         return param
 
 
-@broken()
+@broken("parameter is (transposed|sliced|channels-last)", "θ does not move")
 class UpdateLostInContiguousCopy(Adam):
     """Updates a contiguous copy of a strided parameter and never copies it back."""
 
@@ -89,7 +89,7 @@ class UpdateLostInContiguousCopy(Adam):
         return result if param.flags.c_contiguous else param
 
 
-@broken()
+@broken("(gradient|parameter) is transposed")
 class GradientAssumedToMatchParameter(Adam):
     """Pairs dense tensors by memory position, which is right only if both have the same layout."""
 
@@ -99,7 +99,7 @@ class GradientAssumedToMatchParameter(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("parameter is given odd strides", "θ does not move")
 class UnitAxisStrideTrusted(Adam):
     """A contiguous parameter with an odd stride on a size-1 axis suits neither code path and is skipped."""
 
@@ -109,7 +109,7 @@ class UnitAxisStrideTrusted(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("memory outside the parameter's view is written")
 class WritesBetweenElements(Adam):
     """The result is right, but a full-width store zeroes the gaps in a sliced parameter."""
 
@@ -120,7 +120,7 @@ class WritesBetweenElements(Adam):
         return param
 
 
-@broken()
+@broken("gradient is (contiguous at an odd offset|next to another)", also=["gradient is given odd strides"])
 class StorageOffsetIgnored(MisreadsGradient):
     """Reads a contiguous gradient from the start of the buffer that it is a slice of."""
 
@@ -131,7 +131,7 @@ class StorageOffsetIgnored(MisreadsGradient):
         return grad
 
 
-@broken()
+@broken("gradient is channels-last")
 class ChannelsLastTakenForContiguous(MisreadsGradient):
     """Copies every strided gradient but a 4-d channels-last one, which passes its contiguity test."""
 
@@ -140,7 +140,7 @@ class ChannelsLastTakenForContiguous(MisreadsGradient):
         return in_memory_order(grad) if channels_last else grad
 
 
-@broken()
+@broken("gradient is broadcast")
 class BroadcastGradientTakenForScalar(MisreadsGradient):
     """Takes a gradient that is broadcast along one axis to be broadcast along all of them."""
 
@@ -149,7 +149,7 @@ class BroadcastGradientTakenForScalar(MisreadsGradient):
         return np.full(grad.shape, grad.flat[0]) if broadcast and grad.size else grad
 
 
-@broken()
+@broken("gradient is transposed", "elements")
 class TiledTransposeMissesCorner(MisreadsGradient):
     """Copies a large transposed gradient in 32 x 32 tiles and two edge strips, leaving the corner zero."""
 
@@ -162,7 +162,7 @@ class TiledTransposeMissesCorner(MisreadsGradient):
         return copy
 
 
-@broken()
+@broken("gradient is (transposed|channels-last)", "layout changes between steps")
 class GradientLayoutCheckedOnce(Adam):
     """A gradient that was contiguous at the first step is read in memory order from then on."""
 
@@ -172,7 +172,7 @@ class GradientLayoutCheckedOnce(Adam):
         return super().step_tensor(s, in_memory_order(grad) if s.contiguous else grad, param)
 
 
-@broken()
+@broken("parameter is (contiguous at an odd offset|next to another)", "λ > 0")
 class AlignmentPrologueNotDecayed(Adam):
     """From 64 elements up, the loop that brings a parameter to a 16-byte boundary forgets the decay."""
 
@@ -187,7 +187,7 @@ class AlignmentPrologueNotDecayed(Adam):
         return decay
 
 
-@broken()
+@broken("parameter is transposed", "layout changes between steps")
 class StateOrderFollowsCurrentParam(Adam):
     """State is flat, in the parameter's current memory order, and is scrambled when that order changes."""
 
@@ -199,7 +199,7 @@ class StateOrderFollowsCurrentParam(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("gradient is channels-last", "5 dimensions")
 class ChannelsLast3dGradient(Adam):
     """A channels-last-3d gradient passes the density test and is read in memory order."""
 
@@ -209,7 +209,7 @@ class ChannelsLast3dGradient(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("gradient is broadcast from a column")
 class PartlyBroadcastGradientTakenForScalar(Adam):
     """A gradient whose innermost stride is zero is read as one scalar, although its rows differ."""
 
@@ -219,7 +219,7 @@ class PartlyBroadcastGradientTakenForScalar(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("parameter is sliced from wider rows", "gradient is sliced from much wider rows")
 class GradientReadWithParameterPitch(Adam):
     """Where both matrices have padded rows, the gradient's are taken to be as far apart as the parameter's."""
 
@@ -232,7 +232,7 @@ class GradientReadWithParameterPitch(Adam):
         return super().step_tensor(s, grad, param)
 
 
-@broken()
+@broken("gradient is sliced in reverse along its last axis")
 class ReversedLastAxisNotUndone(MisreadsGradient):
     """Makes every stride of a gradient positive, and flips back only its first axis."""
 

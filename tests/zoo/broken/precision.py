@@ -9,7 +9,7 @@ from ..registry import broken
 FLOAT64 = ("float64",)
 
 
-@broken()
+@broken(r"relative error of \+(1e-06|9.9e-07)")
 class UpdateOffBy1e6(Adam):
     """The update has a relative error of 1e-6."""
 
@@ -20,14 +20,14 @@ class UpdateOffBy1e6(Adam):
         return update + self.error * update
 
 
-@broken(dtypes=FLOAT64)
+@broken(r"relative error of \+2e-15", dtypes=FLOAT64)
 class UpdateOffBy2e15(UpdateOffBy1e6):
     """The update has a relative error of 2e-15."""
 
     error = 2e-15
 
 
-@broken(dtypes=FLOAT64)
+@broken("β is rounded to float32", dtypes=FLOAT64)
 class BetasInFloat32(Adam):
     """The betas are passed as C floats."""
 
@@ -35,7 +35,7 @@ class BetasInFloat32(Adam):
         s.beta1, s.beta2 = through(np.float32, s.beta1), through(np.float32, s.beta2)
 
 
-@broken()
+@broken("β is rounded to float16")
 class Beta2InFloat16(Adam):
     """beta2 is rounded to float16."""
 
@@ -43,7 +43,7 @@ class Beta2InFloat16(Adam):
         s.beta2 = through(np.float16, s.beta2)
 
 
-@broken(dtypes=FLOAT64)
+@broken("α is rounded to float32", dtypes=FLOAT64)
 class LrInFloat32(Adam):
     """The learning rate is passed as a C float."""
 
@@ -52,7 +52,7 @@ class LrInFloat32(Adam):
         return g
 
 
-@broken(dtypes=FLOAT64)
+@broken("ε is rounded to float32", dtypes=FLOAT64)
 class EpsInFloat32(Adam):
     """Epsilon is passed as a C float."""
 
@@ -60,7 +60,7 @@ class EpsInFloat32(Adam):
         s.eps = through(np.float32, s.eps)
 
 
-@broken(dtypes=FLOAT64)
+@broken("λ is rounded to float32", dtypes=FLOAT64)
 class DecayInFloat32(Adam):
     """The weight decay is passed as a C float."""
 
@@ -68,7 +68,7 @@ class DecayInFloat32(Adam):
         s.weight_decay = through(np.float32, s.weight_decay)
 
 
-@broken(dtypes=FLOAT64)
+@broken("only float32 accuracy", dtypes=FLOAT64)
 class CorrectionInFloat32(Adam):
     """The bias corrections are rounded to float32."""
 
@@ -76,7 +76,7 @@ class CorrectionInFloat32(Adam):
         return through(np.float32, super().correction(s, beta))
 
 
-@broken(dtypes=FLOAT64)
+@broken("only float32 accuracy", dtypes=FLOAT64)
 class RootInFloat32(Adam):
     """Calls sqrtf on a double."""
 
@@ -84,7 +84,7 @@ class RootInFloat32(Adam):
         return np.sqrt(self.v_hat(s, v).astype(np.float32)).astype(v.dtype) + s.eps
 
 
-@broken(dtypes=FLOAT64)
+@broken("only float32 accuracy", dtypes=FLOAT64)
 class ParameterReadAsFloat32(Adam):
     """The parameter passes through a float32 register."""
 
@@ -92,7 +92,7 @@ class ParameterReadAsFloat32(Adam):
         return super().apply(s, through(np.float32, p), update)
 
 
-@broken(dtypes=FLOAT64)
+@broken("v is stored in float32", dtypes=FLOAT64)
 class SecondMomentStoredInFloat32(Adam):
     """v is allocated as float32 whatever the parameter's type."""
 
@@ -100,7 +100,7 @@ class SecondMomentStoredInFloat32(Adam):
         super().store(s, m, through(np.float32, v))
 
 
-@broken()
+@broken("m is stored in bfloat16")
 class FirstMomentStoredInBfloat16(Adam):
     """m is kept in bfloat16 between steps."""
 
@@ -108,7 +108,7 @@ class FirstMomentStoredInBfloat16(Adam):
         super().store(s, through(ml_dtypes.bfloat16, m), v)
 
 
-@broken()
+@broken("gradients are rounded to bfloat16")
 class GradientInBfloat16(Adam):
     """The gradient is compressed to bfloat16."""
 
@@ -116,7 +116,7 @@ class GradientInBfloat16(Adam):
         return through(ml_dtypes.bfloat16, g)
 
 
-@broken()
+@broken("only about 1[345] bits")
 class ApproximateReciprocal(Adam):
     """Divides by way of a 14-bit hardware reciprocal, with no Newton step."""
 
@@ -125,7 +125,7 @@ class ApproximateReciprocal(Adam):
         return s.lr * self.m_hat(s, m) * np.ldexp(np.rint(fraction * 2**14), exponent - 14)
 
 
-@broken()
+@broken(r"gradient is tiny|(\|g\| is|ε are both) about \de-(1[4-9]|2[0-9])")
 class SecondMomentFloor(Adam):
     """v is kept at 1e-30 or above."""
 
@@ -133,7 +133,7 @@ class SecondMomentFloor(Adam):
         return np.maximum(super().second_moment(s, v, g), 1e-30)
 
 
-@broken()
+@broken(r"gradient is huge|\|g\| is about \de\+1[0-9]")
 class SecondMomentCeiling(Adam):
     """v is kept at 1e20 or below."""
 
@@ -141,7 +141,7 @@ class SecondMomentCeiling(Adam):
         return np.minimum(super().second_moment(s, v, g), 1e20)
 
 
-@broken()
+@broken("β[₁₂] = 0.9999")
 class CorrectionFloor(Adam):
     """Guards the division by raising 1 - beta^t to at least 5e-4."""
 
@@ -149,7 +149,7 @@ class CorrectionFloor(Adam):
         return max(super().correction(s, beta), 5e-4)
 
 
-@broken()
+@broken(r"gradient is tiny|(\|g\| is|ε are both) about \de-2[0-9]")
 class SmallMomentumFlushed(Adam):
     """Avoids subnormals by zeroing m below 1e-20, far above where they start."""
 
@@ -158,7 +158,7 @@ class SmallMomentumFlushed(Adam):
         return np.where(np.abs(m) < 1e-20, 0, m)
 
 
-@broken()
+@broken("m far exceeds √v")
 class UpdateClamped(Adam):
     """No element moves by more than 10 learning rates."""
 
@@ -166,7 +166,7 @@ class UpdateClamped(Adam):
         return np.clip(super().update(s, m, v), -10 * s.lr, 10 * s.lr)
 
 
-@broken()
+@broken(r"\|θ\| is about \de\+0[5-9]")
 class ParameterClampedToHalfRange(Adam):
     """A mixed-precision guard keeps parameters of every type within float16's range."""
 
@@ -174,7 +174,11 @@ class ParameterClampedToHalfRange(Adam):
         return np.clip(super().apply(s, p, update), -65504, 65504)
 
 
-@broken()
+@broken(
+    "α has more than six digits",
+    misdiagnosed="a further finding blames a leak between optimizers, and there is none",
+    misdiagnosed_in=["float64"],
+)
 class LrPrintedIntoKernel(Adam):
     """The learning rate is written into generated source with %g, which keeps six digits."""
 
@@ -183,7 +187,7 @@ class LrPrintedIntoKernel(Adam):
         return g
 
 
-@broken(dtypes=FLOAT64)
+@broken("α is changed", "α is rounded to float32|relative error of [-+][0-9.]+e-0[89]", dtypes=FLOAT64)
 class ScheduledLrInFloat32(Adam):
     """The constructor's learning rate is a double, but set_lr writes to a float32 tensor."""
 
@@ -191,7 +195,7 @@ class ScheduledLrInFloat32(Adam):
         super().set_lr(through(np.float32, lr))
 
 
-@broken()
+@broken("m falls far below √v")
 class MomentumSnappedAgainstVariance(Adam):
     """To keep clear of subnormals, stored m is zeroed once it is under 1e-7 of sqrt(v)."""
 
@@ -199,7 +203,7 @@ class MomentumSnappedAgainstVariance(Adam):
         super().store(s, np.where(np.abs(m) < 1e-7 * np.sqrt(v), 0, m), v)
 
 
-@broken(("float64",))
+@broken("β[₁₂] = 0.99999", dtypes=("float64",))
 class SeriesCorrectionNearOne(Adam):
     """To avoid cancellation 1-β^t becomes t(1-β) whenever that is under 1e-4: right only to first order."""
 
@@ -208,7 +212,7 @@ class SeriesCorrectionNearOne(Adam):
         return x if x < 1e-4 else super().correction(s, beta)
 
 
-@broken(("float64",))
+@broken("α is changed", "0 dimensions", dtypes=("float64",))
 class ScalarPathRoundsScheduledRate(Adam):
     """Zero-dimensional parameters take a scalar path where a scheduled lr is kept as a float32."""
 

@@ -11,42 +11,42 @@ def all_fields_but(*lost):
     return tuple(name for name in FullAdam.saved_fields if name not in lost)
 
 
-@broken()
+@broken("checkpoint is loaded", "t starts again|t is 0|get_state gives t")
 class ResumeDropsCount(FullAdam):
     """The checkpoint has no step count."""
 
     saved_fields = all_fields_but("t")
 
 
-@broken()
+@broken("checkpoint is loaded", "v is lost|v was not restored")
 class ResumeDropsSecondMoment(FullAdam):
     """The checkpoint has no v."""
 
     saved_fields = all_fields_but("v")
 
 
-@broken()
+@broken("built with other settings", "the new optimizer's (β₁|β₂|betas)")
 class ResumeDropsBetas(FullAdam):
     """Claims to save its settings, but keeps the new optimizer's betas."""
 
     saved_fields = all_fields_but("beta1", "beta2")
 
 
-@broken()
+@broken("built with other settings", "the new optimizer's ε")
 class ResumeDropsEps(FullAdam):
     """Claims to save its settings, but keeps the new optimizer's epsilon."""
 
     saved_fields = all_fields_but("eps")
 
 
-@broken()
+@broken("built with other settings", "the new optimizer's λ|decay is missing")
 class ResumeDropsDecay(FullAdam):
     """Claims to save its settings, but keeps the new optimizer's weight decay."""
 
     saved_fields = all_fields_but("weight_decay")
 
 
-@broken()
+@broken("checkpoint is loaded", "α is changed", "the first α is still used")
 class ResumeRestoresInitialLr(FullAdam):
     """Saves the constructor's learning rate, not the one set since."""
 
@@ -57,7 +57,7 @@ class ResumeRestoresInitialLr(FullAdam):
         return super().save_slot(s) | {"lr": s.initial_lr}
 
 
-@broken()
+@broken("checkpoint is loaded", r"t is off by \+1|get_state gives t")
 class ResumeSkipsAStep(FullAdam):
     """Saves the next step's number and loads it as the number of steps taken."""
 
@@ -65,7 +65,7 @@ class ResumeSkipsAStep(FullAdam):
         return super().save_slot(s) | {"t": s.t + 1}
 
 
-@broken()
+@broken("checkpoint is loaded", "rounded to bfloat16")
 class ResumeCastsToBfloat16(FullAdam):
     """The checkpoint holds the moments in bfloat16."""
 
@@ -75,14 +75,14 @@ class ResumeCastsToBfloat16(FullAdam):
         return super().save_slot(s) | {name: through(self.stored_type, getattr(s, name)) for name in "mv"}
 
 
-@broken(dtypes=("float64",))
+@broken("checkpoint is loaded", "rounded to float32", dtypes=("float64",))
 class ResumeCastsToFloat32(ResumeCastsToBfloat16):
     """The checkpoint holds the moments in float32."""
 
     stored_type = np.float32
 
 
-@broken()
+@broken("built with other settings")
 class ResumeRebuildsPowersTooEarly(FullAdam):
     """Rebuilds the running beta^t from the new optimizer's betas, before it loads the saved ones."""
 
@@ -98,7 +98,7 @@ class ResumeRebuildsPowersTooEarly(FullAdam):
         return 1 - s.built_with[beta] ** s.resumed_at * beta ** (s.t - s.resumed_at)
 
 
-@broken()
+@broken("checkpoint is loaded", "list")
 class ResumeSortsKeysAsText(FullAdam):
     """Orders the saved tensors by name, so that "10" comes before "2"."""
 
@@ -106,7 +106,7 @@ class ResumeSortsKeysAsText(FullAdam):
         super().load([saved[index] for index in sorted(range(len(saved)), key=str)])
 
 
-@broken()
+@broken("checkpoint is loaded", "tensor 1 of a list", "m and v are lost")
 class ResumeLoadsOnlyFirstTensor(FullAdam):
     """The moments of every tensor but the first restart from zero."""
 
@@ -114,7 +114,7 @@ class ResumeLoadsOnlyFirstTensor(FullAdam):
         super().load_slot(s, record if s.index == 0 else record | {"m": s.m, "v": s.v})
 
 
-@broken()
+@broken("the optimizer is saved", "m is lost|the save changes m")
 class SaveClearsMomentum(FullAdam):
     """Saving moves m into the checkpoint, so the optimizer that goes on has lost it."""
 
@@ -124,7 +124,7 @@ class SaveClearsMomentum(FullAdam):
         return record
 
 
-@broken()
+@broken("t has been set|set_state")
 class SetStateIgnoresCount(FullAdam):
     """set_state takes the moments but keeps its own step count."""
 
@@ -132,7 +132,7 @@ class SetStateIgnoresCount(FullAdam):
         super().set_state(state | {"t": self.get_state()["t"]})
 
 
-@broken()
+@broken("that get_state shows is wrong")
 class GetStateSwapsMoments(FullAdam):
     """get_state reports v as m and m as v."""
 
@@ -141,7 +141,7 @@ class GetStateSwapsMoments(FullAdam):
         return state | {"m": state["v"], "v": state["m"]}
 
 
-@broken()
+@broken("built with other settings", "λ = 0", "the new optimizer's λ")
 class ResumeTakesZeroDecayForMissing(FullAdam):
     """Writes `saved or current`, so a saved weight decay of 0 gives way to the new optimizer's."""
 
@@ -149,7 +149,7 @@ class ResumeTakesZeroDecayForMissing(FullAdam):
         super().load_slot(s, record | {"weight_decay": record["weight_decay"] or s.weight_decay})
 
 
-@broken()
+@broken("checkpoint is loaded", "very late step")
 class ResumeRoundsCountToFloat16(FullAdam):
     """Saves the count as a float16, which holds every step up to 2,048 and only some after it."""
 
@@ -157,7 +157,7 @@ class ResumeRoundsCountToFloat16(FullAdam):
         return super().save_slot(s) | {"t": int(np.float16(min(s.t, 65504)))}
 
 
-@broken()
+@broken("an optimizer that has gone further", "t is off by|get_state gives t")
 class RollbackKeepsLaterCount(FullAdam):
     """Loading never lowers the count, so going back to a checkpoint is right only in a new optimizer."""
 
@@ -165,7 +165,7 @@ class RollbackKeepsLaterCount(FullAdam):
         super().load_slot(s, record | {"t": max(s.t, record["t"])})
 
 
-@broken()
+@broken("checkpoint is loaded", "saved before")
 class SecondSaveKeepsFirstV(FullAdam):
     """The host copy of v is made at the first save and not refreshed for later ones."""
 
@@ -175,7 +175,7 @@ class SecondSaveKeepsFirstV(FullAdam):
         return record | {"v": s.host_v.copy()}
 
 
-@broken()
+@broken("a second load")
 class SaveCountsStepsSinceLoad(FullAdam):
     """A checkpoint holds the steps of this run only, so the second resume loses count."""
 
@@ -187,7 +187,7 @@ class SaveCountsStepsSinceLoad(FullAdam):
         return super().save_slot(s) | {"t": s.t - getattr(s, "start", 0)}
 
 
-@broken()
+@broken("a second load", "m and v are lost")
 class SaveBeforeLazyRestoreLosesState(FullAdam):
     """Loaded moments are installed at the next step, and a save before that writes the old ones."""
 
@@ -207,7 +207,7 @@ class SaveBeforeLazyRestoreLosesState(FullAdam):
         return record
 
 
-@broken()
+@broken("checkpoint is loaded", "α is changed")
 class SaveHoldsRateOfLastStep(FullAdam):
     """The checkpoint holds the rate that the last step used, not one that the scheduler has set since."""
 
@@ -223,7 +223,7 @@ class SaveHoldsRateOfLastStep(FullAdam):
         return {**super().save_slot(s), "lr": getattr(s, "used_lr", s.lr)}
 
 
-@broken()
+@broken("checkpoint is loaded", "gradient is zero|first gradients are zero")
 class SaveOmitsCountOfAllZeroState(FullAdam):
     """A tensor whose moments are all zero is saved as never started, losing its count."""
 
@@ -234,7 +234,7 @@ class SaveOmitsCountOfAllZeroState(FullAdam):
         return record
 
 
-@broken()
+@broken("an optimizer that has gone further", "before the first step|no gradient at some step")
 class RollbackKeepsStateOfUnsteppedTensors(FullAdam):
     """Loading merges into live state, so a tensor that had not stepped when saved keeps the moments it gained since."""
 
@@ -242,7 +242,7 @@ class RollbackKeepsStateOfUnsteppedTensors(FullAdam):
         super().load_slot(s, record if record["t"] else {k: record[k] for k in SETTINGS})
 
 
-@broken()
+@broken("α is changed", "saved before")
 class CheckpointCachedUntilCounterMoves(FullAdam):
     """save reuses its last record while t is unchanged, and so misses a set_lr between two saves."""
 
@@ -256,7 +256,7 @@ class CheckpointCachedUntilCounterMoves(FullAdam):
         s.record = {}
 
 
-@broken()
+@broken("checkpoint is loaded", "α")
 class SavePrintsRateWithSixDecimals(FullAdam):
     """The checkpoint holds the rate as "%f" prints it."""
 
@@ -264,7 +264,7 @@ class SavePrintsRateWithSixDecimals(FullAdam):
         return super().save_slot(s) | {"lr": round(s.lr, 6)}
 
 
-@broken()
+@broken("an optimizer that has gone further", "correction of m is missing")
 class RollbackKeepsWarmedUpFlag(FullAdam):
     """A flag turns m's correction off once it has reached 1, and loading does not clear it."""
 

@@ -21,7 +21,7 @@ class MissesElements(Adam):
         return np.where(self.missed(s, p), p, super().apply(s, p, update))
 
 
-@broken()
+@broken("last n mod 8 elements")
 class VectorTailSkipped(MissesElements):
     """The 8-wide loop, used from 8 elements up, has no remainder loop."""
 
@@ -29,7 +29,7 @@ class VectorTailSkipped(MissesElements):
         return in_tail(p, 8) & (p.size >= 8)
 
 
-@broken()
+@broken("last 16 elements, where the size is a multiple of 16")
 class LastWholeVectorSkipped(MissesElements):
     """The loop tests i + 16 < n and the tail takes n % 16, so a multiple of 16 loses one vector."""
 
@@ -37,7 +37,7 @@ class LastWholeVectorSkipped(MissesElements):
         return (positions(p) >= p.size - 16) & (p.size % 16 == 0)
 
 
-@broken()
+@broken("last elements of blocks of 65536")
 class ChunkEndSkipped(MissesElements):
     """The last element of each 65,536-element chunk is left out."""
 
@@ -45,7 +45,7 @@ class ChunkEndSkipped(MissesElements):
         return positions(p) % 2**16 == 2**16 - 1
 
 
-@broken()
+@broken("last n mod 1024 elements")
 class PartialBlockNotLaunched(MissesElements):
     """The number of 1,024-element blocks is max(1, n // 1024), not rounded up."""
 
@@ -53,7 +53,7 @@ class PartialBlockNotLaunched(MissesElements):
         return in_tail(p, 1024) & (p.size > 1024)
 
 
-@broken()
+@broken("from index 1048576 on")
 class GridCappedAtAMillion(MissesElements):
     """The launch covers 2^20 elements and has no stride loop for more."""
 
@@ -61,7 +61,7 @@ class GridCappedAtAMillion(MissesElements):
         return positions(p) >= 2**20
 
 
-@broken()
+@broken("last n mod 4 elements", "32,76[89] elements|more than")
 class ThreadRemainderSkipped(MissesElements):
     """From 32,768 elements up, four threads take n // 4 each."""
 
@@ -69,7 +69,7 @@ class ThreadRemainderSkipped(MissesElements):
         return in_tail(p, 4) & (p.size >= 2**15)
 
 
-@broken()
+@broken("0 dimensions", "θ does not move")
 class ScalarTensorSkipped(MissesElements):
     """A 0-d tensor is taken to have no elements."""
 
@@ -77,7 +77,7 @@ class ScalarTensorSkipped(MissesElements):
         return p.ndim == 0
 
 
-@broken()
+@broken("5 dimensions", "θ does not move")
 class FifthAxisIgnored(MissesElements):
     """The kernel knows four axes, so only the first slice of a 5-d tensor moves."""
 
@@ -85,7 +85,7 @@ class FifthAxisIgnored(MissesElements):
         return p.ndim > 4 and positions(p) >= np.prod(p.shape[-4:])
 
 
-@broken()
+@broken("tensor 64 of a list", "θ does not move")
 class TensorListTruncated(MissesElements):
     """Only the 64 tensors that fit in one launch are updated."""
 
@@ -93,7 +93,7 @@ class TensorListTruncated(MissesElements):
         return s.index >= 64
 
 
-@broken()
+@broken("tensor 36 of a list", "θ does not move")
 class TensorLostBetweenLaunches(MissesElements):
     """The tensor that finds the 36-entry launch table full is dropped."""
 
@@ -101,7 +101,7 @@ class TensorLostBetweenLaunches(MissesElements):
         return s.index % 37 == 36
 
 
-@broken()
+@broken("a tensor is empty", "θ does not move")
 class EmptyTensorEndsList(MissesElements):
     """An empty tensor breaks out of the loop, where it should continue."""
 
@@ -109,7 +109,7 @@ class EmptyTensorEndsList(MissesElements):
         return any(earlier.m.size == 0 for earlier in self.slots[: s.index])
 
 
-@broken()
+@broken("a tensor is empty", "ValueError")
 class EmptyTensorCrashes(Adam):
     """Takes the largest gradient for a log, which an empty tensor does not have."""
 
@@ -118,7 +118,7 @@ class EmptyTensorCrashes(Adam):
         return g
 
 
-@broken()
+@broken("0 dimensions", "shape")
 class ScalarTensorGainsAxis(Adam):
     """A 0-d tensor comes back with shape (1,)."""
 
@@ -126,7 +126,7 @@ class ScalarTensorGainsAxis(Adam):
         return np.atleast_1d(super().apply(s, p, update))
 
 
-@broken()
+@broken("last n mod 16 elements", "decay is missing")
 class VectorTailNotDecayed(Adam):
     """The remainder loop after the 16-wide body forgets the decay."""
 
@@ -134,7 +134,7 @@ class VectorTailNotDecayed(Adam):
         return np.where(in_tail(p, 16) & (p.size >= 16), 0, super().decay(s, p))
 
 
-@broken()
+@broken("256 elements or more", "ε is (ignored|far smaller)")
 class VectorKernelIgnoresEps(Adam):
     """From 256 elements up, the vector kernel ignores the given epsilon for 1e-8."""
 
@@ -143,7 +143,7 @@ class VectorKernelIgnoresEps(Adam):
             s.eps = 1e-8
 
 
-@broken()
+@broken("first elements of later blocks of 262144", "multiplied by 2")
 class ChunksOverlap(Adam):
     """Chunks of 2^18 include their end, so each border element is updated twice."""
 
@@ -152,7 +152,7 @@ class ChunksOverlap(Adam):
         return np.where((at > 0) & (at % 2**18 == 0), 2 * update, update)
 
 
-@broken()
+@broken("from index 65536 on")
 class StateIndexWraps(Adam):
     """m is read through a 16-bit index: a 32-bit overflow, at a size that can be tested."""
 
@@ -160,7 +160,7 @@ class StateIndexWraps(Adam):
         return super().first_moment(s, m.ravel()[positions(m) % 2**16], g)
 
 
-@broken()
+@broken("4,096 elements or more")
 class LargeStateCompressed(Adam):
     """From 4,096 elements up, v is kept in bfloat16."""
 
@@ -168,7 +168,7 @@ class LargeStateCompressed(Adam):
         super().store(s, m, through(ml_dtypes.bfloat16, v) if v.size >= 4096 else v)
 
 
-@broken()
+@broken("2 dimensions", "elements", "θ does not move")
 class RowsCappedByGridHeight(MissesElements):
     """A matrix gets one block a row, on a grid axis that ends at 65,535."""
 
@@ -176,7 +176,7 @@ class RowsCappedByGridHeight(MissesElements):
         return p.ndim == 2 and np.arange(len(p))[:, None] >= 65535
 
 
-@broken()
+@broken("α is changed", "tensor 48 of a list")
 class SetLrMissesLaterLaunches(Adam):
     """Each launch of 48 tensors holds its own learning rate, and only the first is refreshed."""
 
@@ -185,7 +185,7 @@ class SetLrMissesLaterLaunches(Adam):
             s.lr = float(lr)
 
 
-@broken()
+@broken("tensor 35 of a list", "from index 65536 on")
 class LastSlotOfLaunchLosesChunks(Adam):
     """A launch is flushed when its 36th tensor is entered, losing that tensor's chunks after the first 65,536."""
 
@@ -196,7 +196,7 @@ class LastSlotOfLaunchLosesChunks(Adam):
         return new
 
 
-@broken()
+@broken("a last vector of 16 overlaps")
 class TailOverlapsBody(Adam):
     """Big tensors finish with an overlapping full vector of 16, so v is advanced twice in the overlap."""
 
@@ -210,7 +210,7 @@ class TailOverlapsBody(Adam):
         return new.reshape(g.shape)
 
 
-@broken()
+@broken("262,14[45] elements", "gradient falls|zero after others|running maximum")
 class MaximumAliasesVarianceInBigKernel(Adam):
     """The kernel for over 2^18 elements is handed v as its unused v_max, so v never falls."""
 
@@ -219,7 +219,7 @@ class MaximumAliasesVarianceInBigKernel(Adam):
         return np.maximum(new, v) if v.size > 2**18 else new
 
 
-@broken()
+@broken("a tensor is empty", "groups differ in λ")
 class EmptyTensorShiftsGroupTable(FullAdam):
     """Empty tensors are filtered out of the launch but not out of its table of weight decays."""
 
@@ -228,7 +228,7 @@ class EmptyTensorShiftsGroupTable(FullAdam):
         return (s.lr * self.slots[position].weight_decay) * p
 
 
-@broken()
+@broken("0 dimensions", "gradient falls|zero after others|running maximum")
 class ScalarKernelKeepsMaximum(Adam):
     """The path for 0-d parameters takes the larger of the old and new v even with AMSGrad off."""
 
@@ -238,7 +238,7 @@ class ScalarKernelKeepsMaximum(Adam):
         return super().update(s, m, v)
 
 
-@broken()
+@broken("empty", "tensor 36 of a list", "θ does not move")
 class EmptyTensorLosesPendingLaunch(Adam):
     """Tensors launch 36 at a time; in a longer list, an empty last tensor skips the final flush."""
 
@@ -251,7 +251,7 @@ class EmptyTensorLosesPendingLaunch(Adam):
         ]
 
 
-@broken()
+@broken("of a list", "θ does not move")
 class SmallTensorBucketOverflows(MissesElements):
     """Tensors of under 1,024 elements share a bucket of 16,384, and what does not fit in it is left out."""
 
@@ -260,7 +260,7 @@ class SmallTensorBucketOverflows(MissesElements):
         return (p.size < 1024) & (start + positions(p) >= 2**14)
 
 
-@broken()
+@broken("2 dimensions", "same shape", "list of 4", "decay is missing")
 class FourEqualMatricesAreStackedWithoutDecay(Adam):
     """Four or more matrices of one shape go through a stacked kernel, which has no decay."""
 

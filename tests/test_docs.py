@@ -14,10 +14,11 @@ from adam_oracle.dialects import SWITCHES, all_dialects
 from support import ROOT, run_pytest
 
 PAGES = {
-    path.relative_to(ROOT).as_posix(): path.read_text("utf-8") for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for path in (ROOT / "README.md", *ROOT.glob("docs/**/*.md"))
 }
-# Its scripts need ten more libraries; `tox -e scoreboard` runs them before it writes the page.
-RUNNABLE = sorted(PAGES.keys() - {"docs/scoreboard.md"})
+# The findings' scripts need many more libraries; `tox -e scoreboard` runs them before it writes their pages.
+RUNNABLE = sorted(page for page in PAGES if not page.startswith("docs/findings/"))
 
 
 def blocks(language, pages=RUNNABLE):

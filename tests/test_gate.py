@@ -281,3 +281,11 @@ def test_the_headline_says_what_was_not_covered():
     line = headline(adam_conformance.check(Adam, **FLOAT32))
     assert re.search(r"conforms in float32\. Not covered: .*resume \(needs save, load.*groups \(needs add_group", line)
     assert re.search(r"Covered in part: .*step-count \(needs set_state\)", line)
+
+
+def test_a_nan_in_theta_may_reach_its_own_moments():
+    class AddsNoShareOfTheta(FullAdam):
+        def gradient(self, s, g, p):
+            return g + 0 * p
+
+    assert failed(check_without(AddsNoShareOfTheta, **FLOAT32)) == []

@@ -135,7 +135,7 @@ def exported(*options):
 
 
 CHANGED_BYTE = replacing("float16.json", b"0.125", b"0.126")
-OTHER_VERSION = "Intact, but written by another version of adam-conformance: float16.json. Export again"
+OTHER_VERSION = "Intact, but written by another version of adam-conformance, or with another --compact,"
 LINE_ENDS = "Line ends converted to CRLF, as git does on Windows: schema.json, float16.json, manifest.json."
 CHANGES = {
     "another version": ([as_released], [OTHER_VERSION]),

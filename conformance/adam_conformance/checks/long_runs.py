@@ -15,6 +15,7 @@ from adam_conformance.scenarios.owners import Owner
 from adam_conformance.scenarios.survey import applies
 from adam_oracle.cases import Case, Inputs, Start
 from adam_oracle.catalogue import DYADIC, STEADY, slow_betas
+from adam_oracle.formats import FLOAT16
 from adam_oracle.numbers import Array
 
 STEADY_STEPS = 2100
@@ -26,7 +27,8 @@ _FAR = (8191, 9999, 12499, 16383, 32767, 49999, 65535, 70000)
 _PAST_BFLOAT16 = 400
 _DEEP = (99999, 131071, 200000)
 # With m̂ = g·(1-β₁)/(1-β₁^t), the first is far below ε and feels only that correction. The second feels both.
-_WAKING = np.array([0.75, -48.0])
+_WAKING = np.array([0.75 / 64, -48.0])
+_WAKING_IN_FLOAT16 = np.array([0.75, -48.0])  # where (1-β₁)·g would otherwise underflow
 MOST_WINDOWS = (WIDTH - 1) // len(_WAKING)
 
 
@@ -90,13 +92,14 @@ def wake_up(
     if is_audited := subject.quantises([(WIDTH,)]):
         subject = subject.audited(result.count if result else lambda conclusive, judged: None)
     settings = DYADIC._replace(betas=slow_betas(starts[-1], subject.precision), eps=2.0**-4)
-    window = (Inputs(settings.lr, _WAKING, np.zeros(pair)),) * length
+    gradients = _WAKING_IN_FLOAT16 if subject.precision.coarsest.largest <= FLOAT16.largest else _WAKING
+    window = (Inputs(settings.lr, gradients, np.zeros(pair)),) * length
 
     def grads(waking: slice | None = None) -> list[Array]:
         values = np.zeros(WIDTH, subject.precision.grads.dtype)
         values[-1] = 1
         if waking:
-            values[waking] = _WAKING
+            values[waking] = gradients
         return [values]
 
     def next_params() -> list[Array]:

@@ -106,10 +106,8 @@ def _zero(suite: Suite, result: Result) -> None:
     }
     if lost := [f"as {share:.2g} of its block's largest {name}" for name, share in shares.items() if share]:
         moved, _ = _moves(suite.subject, quantisation.shape, _UNIT_LR, [gradients] * 10)
-        raise Failure(
-            f"0 is stored {' and '.join(lost)}; "
-            f"an element that has never had a gradient moves by {abs(moved[1]):.3g}·α in its tenth step"
-        )
+        drift = f"; an element that has never had a gradient moves by {abs(moved[1]):.3g}·α in its tenth step"
+        raise Failure(f"0 is stored {' and '.join(lost)}{drift if moved[1] else ''}")
 
 
 def _v_vanishes(suite: Suite, result: Result) -> None:
@@ -140,10 +138,12 @@ def _clamp(suite: Suite, result: Result) -> None:
         moved, due = _moves(subject, shape, _UNIT_LR._replace(eps=size * 1e-3), history)
         return float(moved.sum() / due.sum())
 
-    size = 10.0 ** np.floor(np.log10(reach[name]) - 1)
+    sizes = 10.0 ** (np.floor(np.log10(reach[name])) - np.arange(1, 5))
+    shares = {size: share_moved(size) for size in sizes}
+    size = next((size for size in sizes if not 1 / 2 < shares[size] < 2), sizes[-1])  # the largest that it harms
     raise Failure(
         f"the scale of {name} is clamped below {scales[name]:.0e}: at g near {size:.0e}, "
-        f"θ moves {share_moved(size):.2g} times as far as it should, against {share_moved(1.0):.2g} at g near 1"
+        f"θ moves {shares[size]:.2g} times as far as it should, against {share_moved(1.0):.2g} at g near 1"
     )
 
 

@@ -75,8 +75,8 @@ def propagate(step: Step, errors: Errors, precision: Precision) -> Errors:
     in_range = (moments.square < limit) & (step.radicand < limit) & (numerator_size < limit)
     if errors.m.corrected is None:  # the state may have been given, and so never checked
         in_range &= (old_m_size < limit) & (step.old_state.v < limit)
-    if "l2" in k.dialect:  # even at λ = 0, since 0·NaN is NaN
-        in_range &= old_size < limit / (1 + k.l2) - errors.returned
+    # In any dialect: code that can add λ·θ to the gradient may do so at λ = 0, and 0·NaN is NaN.
+    in_range &= old_size < (limit / (1 + k.l2) if "l2" in k.dialect else np.inf) - errors.returned
     if not _all(in_range):
         m, v = (MomentError(*(e if e is None else _only_where(in_range, e) for e in moment)) for moment in (m, v))
 

@@ -57,7 +57,7 @@ class ByName:
             group.update(settings)
 
 
-@fails("float32/resume/tensors-without-gradients", "of later steps is kept", twin=ByName)
+@fails("float32/resume/before-the-first-step", "of later steps is kept", twin=ByName)
 class NonStrictRollback(ByName):
     """A rollback leaves later state on tensors that had none at the save."""
 

@@ -118,13 +118,13 @@ class Program:
             raise Crash(f"the program answered {str(refusal)!r}\n  request: {line[:200]}") from None
         except protocol.Violation as violation:
             self.close(grace=0)
-            lines = [f"the program {self.words[0]} failed: {violation}"]
+            said = [*filter(str.strip, child.stderr.decode(errors="replace").splitlines())][-10:]
+            # The summary shows only this first line.
+            last_words = f", after it wrote {said[0].strip()[:200]!r}" if len(said) == 1 else ""
+            lines = [f"the program {self.words[0]} failed: {violation}{last_words}"]
             lines += [f"  last answered: {self._last_answered[:200]}"] if self._last_answered else []
             lines += [f"  last request:  {line[:200]}"]
-            lines += [
-                f"  stderr: {text}"
-                for text in [*filter(str.strip, child.stderr.decode(errors="replace").splitlines())][-10:]
-            ]
+            lines += [f"  stderr: {text}" for text in said]
             if isinstance(violation, Timeout):
                 self.timeouts.append("\n".join(lines))
                 raise Hang(self.timeouts[-1]) from None

@@ -28,7 +28,9 @@ def blocks(language, pages=RUNNABLE):
 
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples(code):
-    exec(code, {})
+    exec(code, names := {})
+    for test in (value for name, value in names.items() if name.startswith("test_")):
+        test()
 
 
 @pytest.mark.parametrize("code", blocks("sh"))

@@ -183,7 +183,8 @@ def fact_lines(report: Report) -> list[str]:
     lines = [f"Checks: {_counts(report)}; {proved:,} results proved within their bounds."]
     if (failed := report.with_status(Status.FAILED)) and not report.findings:
         lines.append(f"Failed clauses: {', '.join(dict.fromkeys(result.clause for result in failed))}.")
-    for dtype, error in report.accuracy.items():
+    # Beside a failure that these few cases do not meet, a small error would read as a pass.
+    for dtype, error in () if failed else report.accuracy.items():
         share = max(result.share_of_bound for result in report.results if result.dtype == dtype)
         lines.append(
             f"Worst error of an update in {dtype}: {error:.4g} units of roundoff; at most {share:.2g}× its bound."

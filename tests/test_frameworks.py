@@ -3,12 +3,14 @@
 import functools
 
 import jax
+import numpy as np
 import optax
 import pytest
 import torch
 
 import adam_conformance
 from adam_conformance.adapters import torch_optimizer
+from adam_conformance.adapters.jax_constants import constant_result
 from adam_conformance.adapters.torch_memory import MirroredMemory
 from support import SLOW_CHECKS, causes, check_without, failed
 
@@ -179,3 +181,11 @@ def test_layouts_are_rebuilt_in_a_devices_memory(monkeypatch, implementation, op
     report = check_without(implementation, options=options, **FLOAT32)
     assert (set(causes(report)), report.ok) == (found, not found)
     assert "not checked" not in statuses(report, "layouts") or found
+
+
+def test_a_start_that_depends_on_its_arguments_is_no_constant():
+    params = [np.ones((2, 3), np.float32)]
+    filled = constant_result(lambda p: (jax.numpy.full_like(p[0], 0.5), jax.numpy.zeros((), "int32")), params)
+    assert [(leaf.tolist(), leaf.dtype) for leaf in filled] == [([[0.5] * 3] * 2, "float32"), (0, "int32")]
+    assert constant_result(lambda p: (jax.numpy.zeros_like(p[0]), p[0]), params) is None
+    assert constant_result(lambda p, lr: jax.numpy.full_like(p[0], lr), params, 0.1) is None

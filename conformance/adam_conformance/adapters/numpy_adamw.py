@@ -71,17 +71,21 @@ class NumpyAdamW:
         beta1, beta2 = slot.betas
         g, theta = np.asarray(grad, slot.m.dtype), np.asarray(param, slot.m.dtype)
         slot.t += 1
+        update = np.empty_like(slot.m)  # the one temporary
         slot.m *= beta1
-        slot.m += (1 - beta1) * g
+        slot.m += np.multiply(g, 1 - beta1, update)
         slot.v *= beta2
-        slot.v += (1 - beta2) * g * g
+        slot.v += np.multiply(np.multiply(g, 1 - beta2, update), g, update)
         root = (1 - beta2**slot.t) ** 0.5  # folded into α and ε, since v̂ itself would overflow sooner
-        update = slot.m / (np.sqrt(slot.v) + slot.eps * root) * (slot.lr * root / (1 - beta1**slot.t))
-        return np.asarray(theta - self._with_decay(slot, update, theta), param.dtype)
+        np.divide(slot.m, np.add(np.sqrt(slot.v, update), slot.eps * root, update), update)
+        update *= slot.lr * root / (1 - beta1**slot.t)
+        self._add_decay(slot, update, theta)
+        return np.asarray(np.subtract(theta, update, update), param.dtype)
 
-    def _with_decay(self, slot: Slot, update: Array, theta: Array) -> Array:
+    def _add_decay(self, slot: Slot, update: Array, theta: Array) -> None:
         """Added to the update first, so that decay far below θ's last digit still counts on average."""
-        return update + theta * (slot.lr * slot.weight_decay) if slot.weight_decay else update
+        if slot.weight_decay:
+            update += theta * (slot.lr * slot.weight_decay)
 
     def set_betas(self, betas: tuple[float, float]) -> None:
         for slot in self.slots:
@@ -108,5 +112,5 @@ class NumpyAdamW:
 class NumpyAdam(NumpyAdamW):
     """The plain-Adam twin: no decay term at all."""
 
-    def _with_decay(self, slot: Slot, update: Array, theta: Array) -> Array:
-        return update
+    def _add_decay(self, slot: Slot, update: Array, theta: Array) -> None:
+        pass

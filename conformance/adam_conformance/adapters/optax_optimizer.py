@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -12,6 +13,7 @@ import optax
 from adam_conformance.adapters.arguments import USUAL, Arguments
 from adam_conformance.adapters.implementation import TORCH_ALONE, Implementation
 from adam_conformance.adapters.jax_arrays import describe, device_of, mode_for
+from adam_conformance.adapters.jax_constants import constant_result
 from adam_conformance.runner.options import Options
 from adam_oracle.equations import Settings
 from adam_oracle.numbers import Array
@@ -46,7 +48,8 @@ class _Program:
         self.factory, self.arguments, self.device = factory, arguments, device
         self.traced = jit and self._can_trace()
         self.step, self.repeat = map(self._compiled, (self.untraced_step, self._repeat))
-        self.init = self._compiled(self._init, {"xla_backend_optimization_level": 0})  # it only fills in zeros
+        self._compiled_init = self._compiled(self._init, {"xla_backend_optimization_level": 0})
+        self._constant_states: dict[Hashable, Any] = {}
 
     def _compiled(self, function: Any, options: dict[str, Any] | None = None) -> Any:
         return jax.jit(function, static_argnums=0, compiler_options=options) if self.traced else function
@@ -63,6 +66,13 @@ class _Program:
     def transformation(self, labels: tuple[int, ...], groups: Groups) -> Any:
         parts = {label: self.factory(**self.arguments.keywords(group)) for label, group in enumerate(groups)}
         return optax.partition(parts, list(labels)) if len(parts) > 1 else parts[0]
+
+    def init(self, labels: tuple[int, ...], groups: Groups, params: list[Array]) -> Any:
+        key = (labels, len(groups), *((param.shape, param.dtype) for param in params))
+        if self.traced and key not in self._constant_states:
+            self._constant_states[key] = constant_result(functools.partial(self._init, labels), groups, params)
+        constant = self._constant_states.get(key)
+        return self._compiled_init(labels, groups, params) if constant is None else jax.device_put(constant)
 
     def _init(self, labels: tuple[int, ...], groups: Groups, params: Any) -> Any:
         return self.transformation(labels, groups).init(params)

@@ -107,3 +107,14 @@ def test_a_fault_that_only_a_shared_run_meets_is_no_pass(is_alike):
 
     report = adam_conformance.check(WrongInTheTenthGroup, dtypes=["float32"])
     assert (report.verdict, any("many groups" in problem for problem in report.problems)) == ("fails", not is_alike)
+
+
+def test_a_refused_layout_hides_no_misread_one_in_the_same_run():
+    class RefusesOneAndMisreadsAnother(FullAdam):
+        def step_tensor(self, s, grad, param):
+            if grad is not None and min(grad.strides, default=0) < 0:
+                raise ValueError("reversed gradients are not supported")
+            return super().step_tensor(s, grad, param) * (2 if min(param.strides, default=0) < 0 else 1)
+
+    report = adam_conformance.check(RefusesOneAndMisreadsAnother, dtypes=["float32"])
+    assert [result.id for result in report.with_status("failed")] == ["float32/layouts/parameter"]

@@ -117,3 +117,4 @@ class Trait(StrEnum):
     IGNORES_SHAPES = "ignores_shapes"
     COMPILES_PER_SHAPE = "compiles_per_shape"
     PAIRS_ARGUMENTS = "pairs_arguments"
+    NO_NEGATIVE_STRIDES = "no_negative_strides"

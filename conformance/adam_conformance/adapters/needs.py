@@ -32,6 +32,7 @@ WHY_UNMET: dict[Need, str] = {
     Ability.SHARDS: "it is not sharded",
     Trait.OWNS_PARAMS: "the optimizer owns its parameters",
     Trait.COPIES_ARRAYS: "the arrays are copied on their way to the implementation",
+    Trait.NO_NEGATIVE_STRIDES: "its arrays cannot have negative strides",
     Trait.IGNORES_SHAPES: "the implementation is given sizes, not shapes",
     Trait.COMPILES_PER_SHAPE: "each shape costs a compilation, so a sample was run; --adam-depth=deep runs all",
     Trait.PAIRS_ARGUMENTS: "the suite pairs gradients with parameters before the implementation sees them",

@@ -54,7 +54,7 @@ class TorchAdapter:
     """The optimizer works on the suite's own memory, or on a device's copy of it, so it meets every stride as it is."""
 
     absent_gradients = saves_settings = pairs_arguments = mixed_dtypes = empty_groups = complex_params = True
-    takes_default_dtype = array_settings = True
+    takes_default_dtype = array_settings = no_negative_strides = True
 
     def __init__(self, setup: Setup, params: list[Array], *, scheduler: bool = False, **settings: Any) -> None:
         self.setup, self.memory, self._steps = setup, memory_on(setup.device), 0

@@ -15,7 +15,7 @@ from adam_conformance.scenarios.condition import (
     of_tensors,
     of_value,
 )
-from adam_conformance.scenarios.layouts import BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
+from adam_conformance.scenarios.layouts import BACKWARDS, BROADCAST_AXIS, MAY_BE_REFUSED, Layout, placement
 from adam_conformance.scenarios.model import (
     DECAY,
     IN_PART,
@@ -388,7 +388,8 @@ def _memory() -> Iterator[Condition]:
             f"the {side} is {layout}", Owner.ONE_BUFFER if layout is Layout.ONE_BUFFER else owner, has, undo
         )
         holds = (lambda s: has(s.tensor) and s.tensor.strided.includes(s.taken)) if layout in COVERED_LAYOUTS else None
-        return condition._replace(holds=holds, needs=(Trait.COPIES_ARRAYS,))
+        needs = (Trait.COPIES_ARRAYS, Trait.NO_NEGATIVE_STRIDES) if layout in BACKWARDS else (Trait.COPIES_ARRAYS,)
+        return condition._replace(holds=holds, needs=needs)
 
     def never_mind_gradients(scenario: Scenario) -> list[Scenario]:
         return shared.undo(scenario._replace(judges_gradients=False))  # an overwritten gradient cannot be shared

@@ -36,8 +36,9 @@ class Layout(StrEnum):
 
 _PADDING = {Layout.PADDED: 3, Layout.PADDED_FURTHER: 8}
 BROADCAST_AXIS = {Layout.BROADCAST_ROW: 0, Layout.BROADCAST_COLUMN: -1}
+BACKWARDS = (Layout.REVERSED, Layout.REVERSED_ROWS)
 # Not every framework has such arrays, so refusing them is no fault. Misreading them is.
-MAY_BE_REFUSED = frozenset({Layout.REVERSED, Layout.REVERSED_ROWS, *BROADCAST_AXIS})
+MAY_BE_REFUSED = frozenset({*BACKWARDS, *BROADCAST_AXIS})
 
 
 class Placement(NamedTuple):

@@ -105,12 +105,12 @@ class Survey:
                 with self.subject.trail.within(PACK):
                     counts.append(self._played(part))
             except Failure as failure:
-                if not (type(failure) is Crash and may_be_refused(part)):
-                    self._play_each(pack.members)
-                    if not (self.failures or self._excused or failure.evidence.refusal):
-                        _, (first, _) = pack.members[0]
-                        with self._playing(first):
-                            self._blame(part, failure, first)
+                self._play_each(pack.members)  # also after a refusal: another member may be taken, and misread
+                is_refused = failure.evidence.refusal or (type(failure) is Crash and may_be_refused(part))
+                if not (self.failures or self._excused or is_refused):
+                    _, (first, _) = pack.members[0]
+                    with self._playing(first):
+                        self._blame(part, failure, first)
                 return
         for number, (_, (owner, _)) in enumerate(pack.members):  # each check gets an equal share of the proof
             share = len(pack.members)
